@@ -1,0 +1,115 @@
+"""Feature means and scales that differ by feature, by agent and over time."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationInfo, WrapValidator
+
+from simnet.schema.base import AS_SETTINGS, Array, Kind, Matrix, Number, Positive
+from simnet.schema.errors import InputError
+
+
+class Pattern(Kind):
+    """A named rule that gives a number for each step, feature and agent."""
+
+    moves: ClassVar[bool] = False
+
+    @abstractmethod
+    def at(self, step: Array, feature: Array, agent: Array) -> Array:
+        """The values, given index arrays of shapes (steps, 1, 1), (n, 1) and (agents,)."""
+
+    @abstractmethod
+    def extremes(self) -> tuple[float, float]: ...
+
+
+class Between(Pattern):
+    low: Number
+    high: Number
+
+    def extremes(self) -> tuple[float, float]:
+        return min(self.low, self.high), max(self.low, self.high)
+
+
+class Spread(Between):
+    """Evenly from `low` at the first agent to `high` at the last."""
+
+    kind = "spread"
+
+    def at(self, step: Array, feature: Array, agent: Array) -> Array:
+        return np.linspace(self.low, self.high, len(agent))
+
+
+class OneFeature(Between):
+    """`high` for feature i mod n at agent i, and `low` for its other features."""
+
+    kind = "one_feature"
+
+    def at(self, step: Array, feature: Array, agent: Array) -> Array:
+        return np.where(agent % len(feature) == feature, self.high, self.low)
+
+
+class Wave(Between):
+    """A sine between `low` and `high`, `period` steps long; each agent and feature has a phase."""
+
+    kind = "wave"
+    moves = True
+    period: Positive
+
+    def at(self, step: Array, feature: Array, agent: Array) -> Array:
+        turns = step / self.period + agent / len(agent) + feature / (2 * len(feature))
+        return np.asarray(self.low + (self.high - self.low) * (1 + np.sin(2 * np.pi * turns)) / 2)
+
+
+class Ramp(Between):
+    """From `low` at step 0 to `high` at step `steps`, and level after that."""
+
+    kind = "ramp"
+    moves = True
+    steps: Positive
+
+    def at(self, step: Array, feature: Array, agent: Array) -> Array:
+        return np.asarray(np.interp(step, [0, self.steps], [self.low, self.high]))
+
+
+def _pattern_or_numbers(given: Any, _: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, dict | Pattern):
+        return Pattern.parse(given, info)
+    rows = _MATRIX.validate_python(given)
+    if not isinstance(given, list | tuple):
+        return rows[0][0]
+    return rows if isinstance(given[0], list | tuple) else rows[0]
+
+
+_MATRIX: TypeAdapter[list[list[float]]] = TypeAdapter(Matrix, config={"defer_build": True})
+
+#: A number, a vector over features, a row for each agent, or a pattern.
+Profile = Annotated[
+    float | list[float] | list[list[float]] | Pattern,
+    WrapValidator(_pattern_or_numbers),
+    AS_SETTINGS,
+]
+
+
+class ProfileValues:
+    """A profile laid out for given numbers of features and agents."""
+
+    def __init__(self, profile: Profile, features: int, agents: int) -> None:
+        self._profile = profile
+        self._indices = np.arange(features)[:, None], np.arange(agents)
+        if isinstance(profile, Pattern):
+            self.low, self.high = profile.extremes()
+            return
+        self._fixed = np.atleast_2d(profile).T
+        if np.shape(profile) not in [(), (features,), (agents, features)]:
+            raise InputError(
+                f"has the shape {list(np.shape(profile))}. Give one number, a list of {features} "
+                f"(one for each feature), or {agents} such lists (one for each agent)."
+            )
+        self.low, self.high = float(self._fixed.min()), float(self._fixed.max())
+
+    def at(self, steps: range) -> Array:
+        """Values that broadcast against (steps, n, agents, replicates)."""
+        if isinstance(self._profile, Pattern):
+            return self._profile.at(np.array(steps)[:, None, None], *self._indices)[..., None]
+        return self._fixed[..., None]

@@ -1,0 +1,142 @@
+"""Real data: each agent streams its own rows of a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from simnet.data.linear import check_width
+from simnet.data.source import Data, Reader, Samples, Source
+from simnet.estimation.pooled_fit import pooled_fit
+from simnet.schema.base import Array, FilePath, KeyedProblem, Name
+from simnet.schema.errors import InputError, listed, under
+from simnet.schema.numerals import DecimalMark, numbers
+from simnet.schema.sheet import Grid
+
+INTERCEPT = "intercept"
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[list[Name], BeforeValidator(_as_list)]
+
+
+@dataclass(frozen=True)
+class _Contents:
+    values: Array
+    agents: list[str] | None
+    owner: Array | None
+
+
+class Table(Data):
+    """A CSV file or workbook. The truth is the pooled fit of all the rows that are used."""
+
+    kind = "table"
+    path: FilePath
+    agent: Name | None = None
+    features: Names
+    response: Annotated[Names, Field(min_length=1)]
+    intercept: bool = True
+    family: Literal["gaussian"] = "gaussian"
+    only_in_graph: bool = False
+    decimal: DecimalMark | None = None
+    sheet: Name | None = None
+
+    @model_validator(mode="after")
+    def _distinct_columns(self) -> Self:
+        names = [*self.feature_names, *self.response]
+        for name in names:
+            if names.count(name) > 1:
+                raise KeyedProblem(f"{name!r} is used twice. Remove one.", "features")
+        if not self.feature_names:
+            raise KeyedProblem("is empty. Name a column, or keep the intercept.", "features")
+        return self
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [INTERCEPT] * self.intercept + self.features
+
+    @cached_property
+    def _contents(self) -> _Contents:
+        check_width(len(self.response), len(self.feature_names), "features")
+        numeric = [*self.features, *self.response]
+        with under("path"):
+            wanted = [*numeric, self.agent] if self.agent else numeric
+            sheet = Grid(self.path, self.sheet).named(wanted)
+            values = numbers(sheet, numeric, self.decimal)
+            owners = sheet.filled(self.agent).tolist() if self.agent else None
+        if self.intercept:
+            values = np.vstack([np.ones(values.shape[1]), values])
+        if owners is None:
+            return _Contents(values, None, None)
+        index = {name: i for i, name in enumerate(dict.fromkeys(owners))}
+        return _Contents(values, list(index), np.array([index[name] for name in owners]))
+
+    def agents(self) -> Sequence[str] | None:
+        return self._contents.agents
+
+    def build(self, agents: Sequence[str], seed: int) -> Source:
+        contents = self._contents
+        if contents.agents is None or contents.owner is None:
+            dealt = np.arange(contents.values.shape[1]) % len(agents)
+            return TableSource(self, contents.values, dealt, len(agents), [])
+        node = {name: i for i, name in enumerate(agents)}
+        owner = np.array([node.get(name, -1) for name in contents.agents])[contents.owner]
+        used = owner >= 0
+        strays = [name for name in contents.agents if name not in node]
+        idle = sorted(node.keys() - set(contents.agents), key=node.__getitem__)
+        if (idle or strays) and not (self.only_in_graph and used.any()):
+            raise InputError(_mismatch(strays, idle), "agent")
+        notes = []
+        if strays:
+            notes.append(
+                f"Set aside {np.sum(~used):,} rows of agents not in the graph: {listed(strays)}."
+            )
+        if idle:
+            notes.append(f"These agents have no rows, and only relay: {listed(idle)}.")
+        return TableSource(self, contents.values[:, used], owner[used], len(agents), notes)
+
+
+def _mismatch(strays: list[str], idle: list[str]) -> str:
+    sides = [(strays, "table"), (idle, "graph")]
+    lists = "".join(f" Only in the {side}: {listed(names)}." for names, side in sides if names)
+    return (
+        f"the table and the graph name different agents.{lists} Make the names match, or take "
+        "the graph's agents as they are with only_in_graph: true."
+    )
+
+
+class TableSource(Source):
+    random = False
+
+    def __init__(
+        self, table: Table, values: Array, owner: Array, agents: int, notes: list[str]
+    ) -> None:
+        self.feature_names, self.output_names = table.feature_names, table.response
+        self.notes = notes
+        features = len(self.feature_names)
+        with under("features"):
+            self.theta = pooled_fit(values[:features], values[features:], self.feature_names)
+        self._values = values[:, np.argsort(owner, kind="stable")]
+        self._rows = np.bincount(owner, minlength=agents)
+        self.length = int(self._rows.max())
+
+    def open(self, replicates: range) -> Reader:
+        first_row = np.cumsum(self._rows) - self._rows
+
+        def read(steps: range) -> Samples:
+            offset = np.array(steps)[:, None] - 1
+            present = offset < self._rows
+            values = np.where(present, self._values[:, (first_row + offset) * present], 0)
+            return Samples(
+                np.repeat(values.swapaxes(0, 1)[..., None], len(replicates), axis=-1),
+                len(self.feature_names),
+                np.repeat(present[..., None], len(replicates), axis=-1),
+            )
+
+        return read

@@ -1,0 +1,36 @@
+"""The reference fit of a whole table, by QR, and whether sums in float64 can reproduce it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from simnet.estimation.solve import EPSILON
+from simnet.schema.base import Array
+from simnet.schema.errors import InputError, listed
+
+#: Forming β squares the condition number of the features. Past this, under three digits survive.
+WORST_CONDITION = (1e-3 / EPSILON) ** 0.5
+
+
+def pooled_fit(x: Array, y: Array, names: Sequence[str]) -> Array:
+    """Θ (l, n) that minimises ‖y − Θx‖ for x (n, rows) and y (l, rows)."""
+    features = len(x)
+    if x.shape[1] < features:
+        raise InputError(f"{x.shape[1]} rows cannot determine {features} coefficients. Add rows.")
+    scale = np.linalg.norm(x, axis=1, keepdims=True)
+    scale[scale == 0] = 1
+    triangle = np.asarray(np.linalg.qr(np.concatenate([x / scale, y]).T, mode="r"))[:features]
+    _, singular, directions = np.linalg.svd(triangle[:, :features])
+    if singular[-1] * WORST_CONDITION <= singular[0]:
+        weight = np.abs(directions[-1])
+        involved = listed(name for name, w in zip(names, weight, strict=True) if w > 1e-3)
+        if singular[-1] <= 100 * EPSILON * singular[0]:
+            raise InputError(
+                f"the features are collinear ({involved}), so the fit is not unique. Drop one."
+            )
+        raise InputError(
+            f"the features are nearly collinear ({involved}): their condition number is "
+            f"{singular[0] / singular[-1]:.1e}, and β = Σ x xᵀ squares it, which is more than "
+            "float64 can carry. Centre them, use orthogonal polynomials, or drop one."
+        )
+    return np.asarray((np.linalg.solve(triangle[:, :features], triangle[:, features:]) / scale).T)

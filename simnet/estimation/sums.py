@@ -1,0 +1,97 @@
+"""The sufficient statistics of least squares."""
+
+from collections.abc import Callable, Hashable
+from weakref import ref
+
+import numpy as np
+
+from simnet.estimation.packing import pack, packed_size, positions, sum_products
+from simnet.estimation.solve import least_squares
+from simnet.schema.base import Array
+
+
+class Sums:
+    """α = Σ y xᵀ (l × n) and β = Σ x xᵀ (n × n), for a batch of agents and replicates.
+
+    Sums are immutable. They add, subtract and scale like the matrices they stand for. The numbers
+    may be given as a function, which is called only if someone looks: most phases of a long run
+    are replaced by the next before any record sees them.
+    """
+
+    __slots__ = ("__weakref__", "_derived", "_numbers", "_theta", "features", "outputs")
+    __array_ufunc__ = None  # So that `array * sums` reaches __rmul__.
+
+    def __init__(self, packed: Array | Callable[[], Array], outputs: int, features: int) -> None:
+        self.outputs, self.features = outputs, features
+        self._numbers = packed
+        self._theta: Array | None = None
+        self._derived: dict[Hashable, ref[Sums]] | None = {}
+
+    @classmethod
+    def of_samples(cls, x: Array, y: Array) -> "Sums":
+        """The sums of x (steps, n, ...) and y (steps, l, ...)."""
+        features = x.shape[1]
+        return cls(sum_products(np.concatenate([x, y], axis=1), features), y.shape[1], features)
+
+    @classmethod
+    def of_matrices(cls, alpha: Array, beta: Array) -> "Sums":
+        return cls(pack(alpha, beta), *alpha.shape[:2])
+
+    @property
+    def size(self) -> int:
+        """How many numbers a message needs: α, and one triangle of β."""
+        return packed_size(self.outputs, self.features)
+
+    @property
+    def packed(self) -> Array:
+        if callable(self._numbers):
+            self._numbers = self._numbers()
+        return self._numbers
+
+    @property
+    def alpha(self) -> Array:
+        return self.packed[positions(self.outputs, self.features)[:, self.features :].T]
+
+    @property
+    def beta(self) -> Array:
+        return self.packed[positions(self.outputs, self.features)[:, : self.features]]
+
+    def solve(self) -> Array:
+        """The least-squares estimate α β⁺, of shape (l, n, ...)."""
+        if self._theta is None:
+            self._theta = least_squares(self.packed, self.outputs, self.features)
+            self._theta.flags.writeable = False
+        return self._theta
+
+    def like(self, packed: Array) -> "Sums":
+        return Sums(packed, self.outputs, self.features)
+
+    def after(self, function: Callable[[Array], Array]) -> "Sums":
+        """`function` of the packed numbers, put off until needed, and shared by all who ask."""
+        if self._derived is None:  # A chain of put-off work could grow without limit.
+            return self.like(function(self.packed))
+        known = self._derived.get(function)
+        result = known() if known else None
+        if result is None:
+            result = Sums(lambda: function(self.packed), self.outputs, self.features)
+            result._derived = None
+            self._derived[function] = ref(result)
+        return result
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return self.like(self.packed + other.packed)
+
+    def __sub__(self, other: "Sums") -> "Sums":
+        return self.like(self.packed - other.packed)
+
+    def __mul__(self, factor: float | Array) -> "Sums":
+        return self.like(self.packed * factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float | Array) -> "Sums":
+        return self.like(self.packed / divisor)
+
+    def pooled(self) -> "Sums":
+        """The total over the agent axis."""
+        return self.like(np.sum(self.packed, axis=-2, keepdims=True))

@@ -1,0 +1,1 @@
+"""What every layer shares: the base of all settings, units, errors, seeds, file reading."""

@@ -1,0 +1,92 @@
+"""Strict conversion of a sheet's columns to numbers, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from simnet.schema.base import Array
+from simnet.schema.sheet import Sheet
+
+DecimalMark = Literal[".", ","]
+LARGEST = 1e100
+
+_OTHER = {".": ",", ",": "."}
+_SPACES = " \u00a0\u202f'’"
+_GROUPED = {
+    mark: re.compile(
+        rf"[-+]?[1-9]\d{{0,2}}([{mark}{_SPACES}]\d{{3}})+({re.escape(_OTHER[mark])}\d*)?"
+    )
+    for mark in _OTHER
+}
+
+
+def is_numeral(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*", cell))
+
+
+def numbers(sheet: Sheet, columns: Sequence[str], decimal: DecimalMark | None = None) -> Array:
+    """The values (columns, rows). Any cell that is not a finite number is an error."""
+    mark = decimal or _decimal_mark(sheet, columns)
+    return np.array([_convert(sheet, column, mark) for column in columns])
+
+
+def _decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
+    """The mark that some cell proves to be decimal, as 0,5 does and 1,234 does not."""
+    unproven: dict[str, tuple[int, str]] = {}
+    for mark in _OTHER:
+        for column in columns:
+            cells = sheet.columns[column]
+            for row in np.flatnonzero(np.strings.find(cells, mark) >= 0):
+                if not _GROUPED[mark].fullmatch(cells[row]):
+                    return mark
+                unproven.setdefault(mark, (int(row), cells[row]))
+    if sheet.delimiter != ";":  # Only where the semicolon is usual might 1.234 mean 1234.
+        unproven.pop(".", None)
+    for at, cell in unproven.values():
+        raise sheet.error(
+            at,
+            f"{cell!r} could hold a decimal mark or a thousands separator. "
+            'Set decimal: "," or decimal: "." beside the path.',
+        )
+    return "."
+
+
+def _convert(sheet: Sheet, column: str, mark: str) -> Array:
+    cells = sheet.filled(column)
+    values = None
+    if not any((np.strings.find(cells, sign) >= 0).any() for sign in (_OTHER[mark], "_")):
+        try:
+            pointed = cells if mark == "." else np.strings.replace(cells, ",", ".")
+            values = pointed.astype(np.float64)
+        except ValueError:
+            pass
+    if values is None:
+        values = np.array([_number(cell, mark) for cell in cells])
+    for row in np.flatnonzero(~(np.abs(values) <= LARGEST))[:1]:
+        raise sheet.error(
+            row,
+            f"column {column!r} holds {cells[row]!r}, which is not a number within ±1e100 "
+            f"with the decimal mark {mark!r}. Correct it, or delete the row.",
+        )
+    return values
+
+
+def _number(cell: str, mark: str) -> float:
+    cell = cell.replace("−", "-")
+    if _GROUPED[_OTHER[mark]].fullmatch(cell):
+        cell = re.sub(f"[{_OTHER[mark]}{_SPACES}]", "", cell)
+    if _OTHER[mark] in cell or "_" in cell:
+        return np.nan
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def written_number(cell: str, decimal: DecimalMark | None) -> str:
+    """A lone numeral, rewritten with a decimal point."""
+    if decimal is None and _GROUPED[","].fullmatch(cell) and "." not in cell:
+        raise ValueError('it could hold a decimal comma. Set decimal: "," or decimal: "."')
+    return repr(_number(cell, decimal or ("," if "," in cell and "." not in cell else ".")))

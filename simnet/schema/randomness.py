@@ -1,0 +1,53 @@
+"""Every random number comes from the seed and a purpose, never from global state."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from simnet.schema.base import Array
+
+
+class Purpose(IntEnum):
+    SAMPLES = 0
+    THETA = 1
+    GRAPH = 2
+    LINKS = 3
+    CHURN = 4
+    PROTOCOL = 5
+    DRIFT = 6
+    PATTERN = 7
+
+
+def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:
+    sequence = np.random.SeedSequence(seed, spawn_key=(purpose, *index))
+    return np.random.Generator(np.random.SFC64(sequence))
+
+
+def _scramble(state: Array) -> Array:
+    """The output function of SplitMix64 (Steele, Lea and Flood), in place."""
+    state ^= state >> np.uint64(30)
+    state *= np.uint64(0xBF58476D1CE4E5B9)
+    state ^= state >> np.uint64(27)
+    state *= np.uint64(0x94D049BB133111EB)
+    state ^= state >> np.uint64(31)
+    return state
+
+
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stream_keys(seed: int, purpose: Purpose, count: int, replicates: range) -> Array:
+    """Keys (count, replicates) of independent streams that `uniform` can read at any position."""
+    sequences = (np.random.SeedSequence(seed, spawn_key=(purpose, r)) for r in replicates)
+    return np.stack([sequence.generate_state(count, np.uint64) for sequence in sequences], axis=1)
+
+
+def uniform(keys: Array, position: int | Array) -> Array:
+    """The number in [0, 1) at `position` of each key's stream.
+
+    Reading by position makes a draw independent of the order of events, so that both engines see
+    the same losses and delays.
+    """
+    bits = _scramble(keys + np.array(position, np.uint64, ndmin=1) * _GAMMA)
+    bits >>= np.uint64(11)
+    return bits.view(np.int64) * 2.0**-53
