@@ -1,0 +1,1 @@
+"""Runs a protocol under simpy, on either engine, and records error against traffic."""

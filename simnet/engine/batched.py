@@ -1,0 +1,158 @@
+"""The batched engine: one simpy process stands for all agents.
+
+The environment's time is the step of the current phase. The agents' own times, which differ and
+may run far ahead of it, are kept by `Clocks`.
+"""
+
+from functools import cached_property, partial
+
+import numpy as np
+import simpy
+
+from simnet.data.stream import Stream
+from simnet.engine.clocks import Clocks
+from simnet.engine.message import Layout
+from simnet.engine.mixing import LossyMixer, Mixer, lossless_mixer
+from simnet.engine.recorder import Publication
+from simnet.engine.setup import Setup
+from simnet.engine.simulation import SimulatedAgent, Simulation
+from simnet.estimation.sums import Sums
+from simnet.network.codecs import FLOAT64, Codec
+from simnet.network.routes import Route
+from simnet.protocols.agent import Codecs, Mixable, Payload, Received, Reduced, Wait
+from simnet.schema.base import Array
+from simnet.schema.units import NEVER
+
+
+class BatchedSimulation(Simulation):
+    def __init__(self, setup: Setup, stream: Stream, replicates: range) -> None:
+        super().__init__(setup, stream, replicates)
+        self._env = simpy.Environment()
+        self.everyone = AllAgents(self, self._env)
+
+    def advance(self, step: int | None) -> None:
+        until = NEVER if step is None else (step + 1) * self.setup.world.step_time
+        while self._env.peek() < until:
+            self._env.step()
+
+    def oldest_step_needed(self) -> int:
+        return self.everyone.needs_from
+
+
+class AllAgents(SimulatedAgent):
+    def __init__(self, simulation: Simulation, env: simpy.Environment) -> None:
+        agents, replicates = simulation.stream.batch
+        super().__init__(simulation, env, (slice(0, agents), slice(0, replicates)))
+        self.clocks = Clocks(simulation.setup, simulation.replicates, self._ledger)
+        self._lag: Array = np.zeros((agents, 1), np.int64)
+
+    def _own(self, sums: Sums) -> Sums:
+        return sums
+
+    def _begin_phase(self, due: int) -> None:
+        self.clocks.begin_phase(due)
+
+    def _send(self, route: Route, size: int, where: Array | None) -> Array:
+        """Which messages (links, replicates) arrive."""
+        framing = self._network.framing(route, size)
+        arrived = self.clocks.send(framing, 1, self._stage, where)
+        return np.ones((len(route.links), 1), bool) if arrived is None else arrived[0]
+
+    def exchange(
+        self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
+    ) -> Wait[Received[Payload]]:
+        yield from ()
+        self._check_mask(where)
+        layout, route = Layout(value, codec), self._network.everywhere
+        arrived = self._send(route, layout.size, where)
+        heard = layout.round(layout.pack(value, self.batch)).take(route.sender, axis=1)
+        return Received(
+            layout.unpack(heard if arrived.all() else np.where(arrived, heard, 0)), arrived
+        )
+
+    def on_links(self, own: Array) -> Array:
+        everyone = np.broadcast_to(own, (*own.shape[:-2], self.batch[0], own.shape[-1]))
+        return np.asarray(everyone.take(self._network.topology.receiver, axis=-2))
+
+    def sum_over_links(self, per_link: Array) -> Array:
+        if not per_link.shape[-2]:
+            return np.asarray(per_link.sum(axis=-2, keepdims=True))
+        return np.asarray(np.add.reduceat(per_link, self._network.topology.first_in[:-1], axis=-2))
+
+    @cached_property
+    def _lossy_mixer(self) -> LossyMixer:
+        return LossyMixer(self._network.weights, self.batch[1])
+
+    def mix(
+        self, value: Mixable, rounds: int = 1, codec: Codec = FLOAT64, where: Array | None = None
+    ) -> Wait[Mixable]:
+        if not codec.exact:
+            return (yield from super().mix(value, rounds, codec, where))
+        self._check_mask(where)
+        network = self._network
+        layout = Layout(value, codec)
+        arrived = self.clocks.send(
+            network.framing(network.everywhere, layout.size), rounds, self._stage, where
+        )
+        mixer: Mixer
+        if arrived is None or all(heard.all() for heard in arrived):
+            mixer = lossless_mixer(network.weights, rounds)
+        else:
+            mixer = partial(self._lossy_mixer, arrived=arrived)
+        if isinstance(value, Sums):
+            return value.after(mixer)
+        mixed: Array = layout.unpack(mixer(layout.pack(value, self.batch)))
+        return mixed
+
+    def reduce(
+        self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
+    ) -> Wait[Reduced[Payload]]:
+        yield from ()
+        self._check_mask(where)
+        layout, route = Layout(value, codec), self._network.up
+        arrived = self._send(route, layout.size, where)
+        totals = layout.pack(value, self.batch)
+        if where is not None:
+            totals = np.where(where, totals, 0)
+        rounding = np.zeros_like(totals)
+        for hop in route.hops:
+            passed = held = totals[:, hop.sender]
+            if not layout.exact:
+                passed = layout.round(held)
+                rounding[:, hop.sender] = held - passed
+            if not arrived.all():
+                passed = np.where(arrived[hop.part], passed, 0)
+            totals[:, hop.listeners] += np.add.reduceat(passed, hop.starts, axis=1)
+        return Reduced(layout.unpack(self.at_root(totals).copy()), layout.unpack(rounding))
+
+    def broadcast(
+        self, value: Payload | None, codec: Codecs = FLOAT64, where: Array | None = None
+    ) -> Wait[Received[Payload]]:
+        yield from ()
+        self._check_mask(where)
+        layout, route = Layout(value, codec), self._network.down
+        numbers = layout.round(layout.pack(value, (1, self.batch[1])))
+        if where is None and self.reliable:
+            self._send(route, layout.size, None)
+            everyone = np.broadcast_to(numbers, (layout.count, *self.batch))
+            return Received(layout.unpack(everyone), np.ones(self.batch, bool))
+        has = np.zeros((self.batch[0], 1 if where is None else self.batch[1]), bool)
+        has[self._network.tree.root] = True if where is None else np.ravel(where)
+        arrived = np.broadcast_to(has, self.batch).copy()
+        arrived[route.receiver] = self._send(route, layout.size, has)
+        return Received(layout.unpack(np.where(arrived, numbers, 0)), arrived)
+
+    def publish(self, estimate: Sums | Array, where: Array | None = None) -> None:
+        clocks = self.clocks
+        times, (earliest, latest) = clocks.ready, clocks.span
+        if clocks.outages:
+            up = ~clocks.outages.down(np.arange(self.batch[0]), times)
+            where = up if where is None else where & up
+        where = None if where is None or np.all(where) else np.array(where, bool)
+        waited = times - self.step * self._step_time
+        self._lag = np.maximum(self._lag, waited if where is None else waited * where)
+        first, last = self._recorder.record_of(earliest), self._recorder.record_of(latest)
+        publication = Publication(
+            self._check_estimate(estimate), where, times, self._lag, first, last
+        )
+        self._recorder.publish(publication, self._stage)

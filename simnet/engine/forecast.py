@@ -1,0 +1,38 @@
+"""A setup's traffic, foretold from its first phases."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from simnet.engine.batched import BatchedSimulation
+from simnet.engine.run import open_stream
+from simnet.engine.setup import Setup
+from simnet.schema.units import NANOSECONDS
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`phase_seconds` is how long a phase lasts; under deadlines, how long it may."""
+
+    phases: int
+    traffic: dict[str, float]
+    phase_seconds: float
+
+
+def forecast(setup: Setup) -> Forecast:
+    """Runs two phases of one replicate, and takes all later phases to be like the second."""
+    world, protocol = setup.world, setup.protocol
+    count, firsts = protocol.phase_count(world.steps), list(islice(protocol.phases(world.steps), 2))
+    simulation = BatchedSimulation(
+        replace(setup, stops=(*firsts, world.steps)), open_stream(world, range(1)), range(1)
+    )
+    lasts = 0
+    for step in firsts:
+        simulation.advance(step)
+        if not lasts:
+            clocks = simulation.everyone.clocks
+            end = clocks.span[1] if setup.network.reliable else clocks.deadline
+            lasts = end - step * world.step_time
+    simulation.ledger.close()
+    one, two = simulation.ledger.by_replicate(0), simulation.ledger.by_replicate(len(firsts) // 2)
+    traffic = {name: (one[name] + (count - 1) * (two[name] - one[name])).item() for name in one}
+    return Forecast(count, traffic, lasts / NANOSECONDS)

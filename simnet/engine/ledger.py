@@ -1,0 +1,183 @@
+"""The one place where traffic is counted and priced."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from simnet.engine.setup import Setup
+from simnet.engine.traffic import COUNTERS, Burst, Round
+from simnet.network.framing import Framing, LinkTable
+from simnet.schema.base import Array
+from simnet.schema.units import NANOSECONDS
+
+DIRECTIONS = ("peer", "uplink", "downlink")
+_STACKED_ROUNDS = 128
+_STACKED_ATTEMPTS = 2**19
+
+
+def stackable(framing: Framing, replicates: int) -> int:
+    """How many rounds of this framing are worth counting together."""
+    attempts = len(framing.payload) * framing.attempts * len(framing.route.links) * replicates
+    return min(_STACKED_ROUNDS, _STACKED_ATTEMPTS // max(attempts, 1))
+
+
+class Ledger:
+    """Counters over time, by replicate and by link.
+
+    A `stage` is the first of the setup's stops that includes a phase, so the counters of a cell
+    are those of all stages up to its own.
+    """
+
+    def __init__(self, setup: Setup, replicates: int) -> None:
+        self._table, self._boundaries = setup.network.table, setup.world.boundaries
+        self._replicates, self._step_time = replicates, setup.world.step_time
+        stages, counters = len(setup.stops), (len(DIRECTIONS), len(COUNTERS))
+        self._over_time = np.zeros((stages, len(self._boundaries) + 1, *counters))
+        self._by_replicate = np.zeros((stages, replicates, *counters))
+        self._by_link = np.zeros((stages, len(COUNTERS), setup.network.topology.links))
+        self.landed = np.zeros((stages, replicates), np.int64)
+        self._waiting: dict[tuple[Framing, int, int, int], list[Round]] = defaultdict(list)
+        self._repeats: dict[tuple[Burst, int], list[int]] = {}
+        self._trace: list[dict[str, Array]] | None = [] if setup.trace else None
+
+    def add(self, round_: Round, stage: int, replicates: slice) -> None:
+        if not round_.start.size:
+            return
+        key = round_.framing, stage, replicates.start, replicates.stop
+        waiting = self._waiting[key]
+        waiting.append(round_)
+        if len(waiting) >= stackable(round_.framing, round_.arrival.shape[1]):
+            self._settle(key)
+
+    def repeat(self, burst: Burst, offset: int, stage: int) -> None:
+        """Charge all replicates for a burst whose times count from `offset`."""
+        self._place(burst, offset, stage, slice(0, self._replicates))
+        uses = self._repeats.setdefault((burst, stage), [0, 0])
+        uses[0] += 1
+        uses[1] = offset
+
+    def close(self) -> None:
+        for key in list(self._waiting):
+            self._settle(key)
+        for (burst, stage), (times, offset) in self._repeats.items():
+            self._spread(burst, offset, stage, slice(0, self._replicates), times)
+        for counters in (self._over_time, self._by_replicate, self._by_link):
+            np.cumsum(counters, axis=0, out=counters)
+        np.cumsum(self._over_time, axis=1, out=self._over_time)
+        np.maximum.accumulate(self.landed, axis=0, out=self.landed)
+
+    def _settle(self, key: tuple[Framing, int, int, int]) -> None:
+        _, stage, first, stop = key
+        burst = Burst(self._waiting.pop(key))
+        self._place(burst, 0, stage, slice(first, stop))
+        self._spread(burst, 0, stage, slice(first, stop), 1)
+
+    def _place(self, burst: Burst, offset: int, stage: int, replicates: slice) -> None:
+        """Put each transmission in the record in which it starts."""
+        bins = self._over_time[stage, :, DIRECTIONS.index(burst.framing.route.direction)]
+        first = bisect_right(self._boundaries, offset + burst.first)
+        last = bisect_right(self._boundaries, offset + burst.last)
+        share = replicates.stop - replicates.start
+        for record in range(first, last):
+            early = burst.before(self._boundaries[record] - offset) * share
+            bins[record] += early
+            bins[record + 1] -= early
+        bins[last] += burst.total * share
+        if self._trace is not None and replicates.start == 0:
+            self._trace.append(_trace_rows(burst, offset, self._step_time, self._table))
+
+    def _spread(self, burst: Burst, offset: int, stage: int, replicates: slice, times: int) -> None:
+        route, share = burst.framing.route, replicates.stop - replicates.start
+        direction = DIRECTIONS.index(route.direction)
+        self._by_replicate[stage, replicates, direction] += times * burst.counts.sum(axis=1).T
+        by_link = burst.counts.sum(axis=2) * (times * share // burst.counts.shape[2])
+        for counter, amount in zip(self._by_link[stage], by_link, strict=True):
+            counter[route.links] += amount
+        landed = self.landed[stage, replicates]
+        np.maximum(landed, offset + burst.landed, out=landed)
+
+    def over_time(self, stage: int) -> dict[str, Array]:
+        """Cumulative columns at each record and at the end, summed over replicates."""
+        return self._columns(self._over_time[stage])
+
+    def by_replicate(self, stage: int) -> dict[str, Array]:
+        return self._columns(self._by_replicate[stage])
+
+    def by_link(self, stage: int) -> Array:
+        """Bytes on each link, summed over replicates."""
+        counts = dict(zip(COUNTERS, self._by_link[stage], strict=True))
+        return _price(counts, counts, self._table)["bytes"]
+
+    def by_agent(self, stage: int) -> dict[str, Array]:
+        """What each agent transmitted and received, summed over replicates."""
+        topology = self._table.topology
+        sides = [
+            {
+                name: np.bincount(end, counter, topology.agents)
+                for name, counter in zip(COUNTERS, self._by_link[stage], strict=True)
+            }
+            for end in (topology.sender, topology.receiver)
+        ]
+        return _price(sides[0], sides[1], self._table)
+
+    def trace(self) -> dict[str, Array] | None:
+        """Every message of the first replicate, in the order of sending."""
+        if self._trace is None:
+            return None
+        names = ("sender", "receiver", "bytes", "sent", "arrived", "step")
+        rows = {n: np.concatenate([np.empty(0, int), *(t[n] for t in self._trace)]) for n in names}
+        order = np.lexsort((rows["arrived"], rows["receiver"], rows["sender"], rows["sent"]))
+        return {name: column[order] for name, column in rows.items()}
+
+    def _columns(self, counters: Array) -> dict[str, Array]:
+        def priced(chosen: Array) -> dict[str, Array]:
+            counts = dict(zip(COUNTERS, chosen.T, strict=True))
+            return _price(counts, counts, self._table)
+
+        columns = priced(counters.sum(axis=1))
+        for direction in (1, 2):
+            columns[f"{DIRECTIONS[direction]}_bytes"] = priced(counters[:, direction])["bytes"]
+        return columns
+
+
+def _price(
+    out: Mapping[str, Array], into: Mapping[str, Array], table: LinkTable
+) -> dict[str, Array]:
+    """The traffic columns of someone with these counters on outgoing and incoming links."""
+    link = table.link
+    header = out["frames"] * link.header_bytes
+    acknowledgements = into["acks"] * table.ack_bytes
+    sent = out["payload"] + header + acknowledgements
+    heard = into["payload_heard"] + into["frames_heard"] * link.header_bytes
+    heard = heard + out["acks"] * table.ack_bytes
+    return {
+        "messages": out["messages"],
+        "frames": out["frames"],
+        "bytes": sent,
+        "cost": link.cost_per_message * out["messages"] + link.cost_per_byte * sent,
+        "joules": link.joules_per_byte_sent * sent
+        + link.joules_per_byte_received * heard
+        + link.joules_per_frame * out["frames"],
+        "delivered": into["delivered"],
+        "dropped": into["dropped"],
+        "payload_bytes": out["payload"],
+        "header_bytes": header,
+        "ack_bytes": acknowledgements,
+        "acks": into["acks"],
+    }
+
+
+def _trace_rows(burst: Burst, offset: int, step_time: int, table: LinkTable) -> dict[str, Array]:
+    route, active = burst.framing.route, burst.active[..., 0]
+    round_, link = np.nonzero(active)
+    arrived = np.where(burst.delivered, (burst.arrival + offset) / NANOSECONDS, np.nan)
+    return {
+        "sender": route.sender[link],
+        "receiver": route.receiver[link],
+        "bytes": burst.bytes_sent(table.link.header_bytes)[..., 0][active],
+        "sent": (burst.start[..., 0][active] + offset) / NANOSECONDS,
+        "arrived": arrived[..., 0][active],
+        "step": burst.steps[round_] + offset // step_time,
+    }

@@ -1,0 +1,76 @@
+"""What a chunk of replicates yields for one cell, and how chunks add up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simnet.schema.base import Array
+
+Columns = dict[str, Array]
+
+
+@dataclass
+class Outcome:
+    """Sums over replicates, so that outcomes can be merged.
+
+    `curves` has an entry for each record and a last one for the end of the run; its `spread` is
+    the sum of squared deviations of `error`. `tail` holds the largest final errors of single
+    agents. `first` is what is kept of the first replicate only: estimates, and perhaps a trace.
+    """
+
+    curves: Columns
+    by_replicate: Columns
+    by_agent: Columns
+    by_link: Columns
+    tail: Columns
+    first: Columns
+
+    @property
+    def replicates(self) -> int:
+        return len(self.by_replicate["error"])
+
+
+def merge(outcomes: Iterable[Outcome], tail_length: int) -> Outcome:
+    """Spreads combine by the formula of Chan, Golub and LeVeque."""
+    count, per_replicate = 0, []
+    for outcome in outcomes:
+        added = outcome.replicates
+        per_replicate.append(outcome.by_replicate)
+        if not count:
+            whole = replace(outcome)
+        else:
+            gap = whole.curves["error"] / count - outcome.curves["error"] / added
+            whole = Outcome(
+                _add(whole.curves, outcome.curves),
+                {},
+                _add(whole.by_agent, outcome.by_agent),
+                _add(whole.by_link, outcome.by_link),
+                {"error": np.concatenate([whole.tail["error"], outcome.tail["error"]])},
+                whole.first,
+            )
+            whole.curves["spread"] += gap**2 * (count * added / (count + added))
+        if len(whole.tail["error"]) > 2 * tail_length:
+            whole.tail = {"error": np.partition(whole.tail["error"], -tail_length)[-tail_length:]}
+        count += added
+    whole.by_replicate = stack(per_replicate)
+    return whole
+
+
+def _add(first: Columns, second: Columns) -> Columns:
+    return {name: total + second[name] for name, total in first.items()}
+
+
+def stack(tables: list[Columns]) -> Columns:
+    """One table below another. A column that a table lacks is NaN there."""
+    names = dict.fromkeys(name for table in tables for name in table)
+    lengths = [len(next(iter(table.values()))) for table in tables]
+    return {
+        name: np.concatenate(
+            [
+                table[name] if name in table else np.full(length, np.nan)
+                for table, length in zip(tables, lengths, strict=True)
+            ]
+        )
+        for name in names
+    }

@@ -1,0 +1,125 @@
+"""Runs the simulations of one world side by side, so that each sample is drawn once."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from simnet.data.stream import Stream
+from simnet.engine.agents import AgentsSimulation
+from simnet.engine.batched import BatchedSimulation
+from simnet.engine.outcome import Outcome
+from simnet.engine.scoring import Judge
+from simnet.engine.setup import Setup, World
+from simnet.engine.simulation import Simulation
+from simnet.network.faults import Outages
+from simnet.schema.base import Array
+from simnet.schema.units import NANOSECONDS
+
+ENGINES = {"agents": AgentsSimulation, "batched": BatchedSimulation}
+_SCORES = (
+    "error",
+    "error_worst",
+    "mse",
+    "spread",
+    "distance_to_pooled",
+    "lag",
+    "local_error",
+    "pooled_error",
+)
+
+
+def open_stream(world: World, replicates: range) -> Stream:
+    awake = None
+    if world.faults:
+        outages = Outages(world.faults, world.seed, replicates)
+
+        def awake(steps: range) -> Array:
+            return outages.awake(np.array(steps) * world.step_time)
+
+    return Stream(world.source, world.agents, replicates, world.steps, world.record_every, awake)
+
+
+def simulate(
+    setups: Sequence[Setup], replicates: range, progress: Callable[[float], None] | None = None
+) -> list[list[Outcome]]:
+    """An outcome for each stop of each setup. The setups must have the same world."""
+    world = setups[0].world
+    stream = open_stream(world, replicates)
+    simulations = [ENGINES[setup.engine](setup, stream, replicates) for setup in setups]
+    judge = Judge(stream)
+    scores = [
+        np.empty((len(setup.stops), len(world.records) + 1, len(_SCORES))) for setup in setups
+    ]
+
+    def record(number: int) -> None:
+        baselines = judge.local.totals[0], judge.pooled.totals[0]
+        for simulation, table in zip(simulations, scores, strict=True):
+            for holdings, rows in zip(simulation.recorder.holdings, table, strict=True):
+                holdings.advance(number)
+                score, distance = judge.score(holdings)
+                rows[number] = (
+                    *score.totals,
+                    distance,
+                    holdings.mean_lag * len(replicates),
+                    *baselines,
+                )
+
+    # A protocol that diverges gives infinite errors; that is a result, and no cause for alarm.
+    with np.errstate(over="ignore", invalid="ignore"):
+        done = 0
+        for number, recorded in enumerate(world.records.tolist()):
+            while done < recorded:
+                stream.release(min(done, *(each.oldest_step_needed() for each in simulations)))
+                done = min(recorded, (done // stream.window_steps + 1) * stream.window_steps)
+                for simulation in simulations:
+                    simulation.advance(done)
+                stream.reach(done)
+            judge.advance(recorded)
+            record(number)
+            if progress:
+                progress(recorded / world.steps)
+        for simulation in simulations:
+            simulation.advance(None)
+            simulation.ledger.close()
+        record(len(world.records))
+        return [
+            [_outcome(simulation, stage, judge, rows) for stage, rows in enumerate(table)]
+            for simulation, table in zip(simulations, scores, strict=True)
+        ]
+
+
+def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) -> Outcome:
+    ledger, recorder, world = simulation.ledger, simulation.recorder, simulation.setup.world
+    holdings, count = recorder.holdings[stage], len(simulation.replicates)
+    score = judge.score(holdings)[0]
+    per_agent = {
+        "error": score.errors,
+        "mse": score.squares,
+        "local_error": judge.local.errors,
+        "distance_to_pooled": judge.distances(score),
+    }
+    ended = np.maximum(ledger.landed[stage], recorder.finished[stage])
+    by_replicate = {
+        **{name: values.mean(axis=0) for name, values in per_agent.items()},
+        "error_worst": score.errors.max(axis=0),
+        "pooled_error": judge.pooled.errors[0],
+        **ledger.by_replicate(stage),
+        "time": np.maximum(ended, world.steps * world.step_time) / NANOSECONDS,
+        "lag": np.broadcast_to(holdings.lag.max(axis=0) / NANOSECONDS, count),
+    }
+    for name, values in recorder.figures(stage).items():
+        reported = ~np.isnan(values)
+        by_replicate[name] = np.sum(values, axis=0, where=reported) / reported.sum(axis=0)
+    by_agent = {name: values.sum(axis=1) for name, values in per_agent.items()}
+    first = {}
+    if simulation.replicates[0] == 0:
+        first["estimates"] = score.estimate[..., 0].copy()
+        first |= {f"trace.{name}": column for name, column in (ledger.trace() or {}).items()}
+    return Outcome(
+        dict(zip(_SCORES, scores.T, strict=True)) | ledger.over_time(stage),
+        by_replicate,
+        by_agent | ledger.by_agent(stage),
+        {"bytes": ledger.by_link(stage)},
+        {"error": score.errors.ravel()},
+        first,
+    )

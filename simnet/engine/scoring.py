@@ -1,0 +1,93 @@
+"""Errors of estimates, against the truth and the pooled estimate."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simnet.data.stream import Stream
+from simnet.engine.recorder import Holdings, as_estimate
+from simnet.estimation.norms import spectral_norm, squared_frobenius
+from simnet.estimation.recursive import RecursiveFit
+from simnet.estimation.sums import Sums
+from simnet.schema.base import Array
+
+_EVERYONE = slice(None)
+
+
+@dataclass(eq=False)
+class Score:
+    """An estimate (l, n, agents, replicates) against one truth."""
+
+    estimate: Array
+    truth: Array
+
+    @cached_property
+    def _difference(self) -> Array:
+        return np.asarray(self.estimate - self.truth)
+
+    @cached_property
+    def errors(self) -> Array:
+        return spectral_norm(self._difference)
+
+    @cached_property
+    def squares(self) -> Array:
+        return squared_frobenius(self._difference)
+
+    @cached_property
+    def totals(self) -> tuple[float, float, float, float]:
+        """Over replicates: the sums of error, error_worst and mse, and error's squared spread."""
+        error = self.errors.sum(axis=0) / len(self.errors)
+        total = float(error.sum())
+        error -= total / len(error)
+        worst = float(self.errors.max(axis=0).sum())
+        return total, worst, float(self.squares.sum()) / len(self.squares), float(error @ error)
+
+
+class Judge:
+    """Scores the cells of one world at each record, once for each distinct estimate."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._shape = (stream.outputs, stream.features, *stream.batch)
+        self._recursive = RecursiveFit()
+        self.step = 0
+        self._truth = np.empty(0)
+        self._scores: dict[int, tuple[object, Score, float]] = {}
+        self._earlier = self._scores
+
+    def advance(self, step: int) -> None:
+        stream, sums = self._stream, self._stream.sums(step)
+        truth = stream.truth(step)
+        self._earlier = self._scores if truth is self._truth else {}
+        self._scores, self._truth = {}, truth
+        self.local = Score(self._local_estimate(step, sums), truth)
+        self.pooled = Score(sums.pooled().solve(), truth)
+        self.step = step
+
+    def _local_estimate(self, step: int, sums: Sums) -> Array:
+        if step > self.step + 1 or step == self._stream.steps or self._stream.features < 4:
+            self._recursive = RecursiveFit()
+            return sums.solve()
+        sample = self._stream.samples(range(step, step + 1), _EVERYONE, _EVERYONE)
+        return self._recursive.update(sample.x[0], sample.y[0], lambda: sums)
+
+    def score(self, holdings: Holdings) -> tuple[Score, float]:
+        """The score of what a cell holds, and the sum over replicates of distance_to_pooled."""
+        value = holdings.value
+        if value is not None and holdings.covered is not None:
+            value = np.where(holdings.covered, as_estimate(value), self.local.estimate)
+        if id(value) not in self._scores:
+            if value is None:
+                score = self.local
+            elif id(value) in self._earlier:
+                score = self._earlier[id(value)][1]
+            else:
+                score = Score(np.broadcast_to(as_estimate(value), self._shape), self._truth)
+            distance = float(self.distances(score).sum()) / self._shape[2]
+            # Holding the value keeps its id from being reused.
+            self._scores[id(value)] = value, score, distance
+        return self._scores[id(value)][1:]
+
+    def distances(self, score: Score) -> Array:
+        return spectral_norm(score.estimate - self.pooled.estimate)

@@ -1,0 +1,96 @@
+"""The built parts that one simulation needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from simnet.data.source import Source
+from simnet.network.faults import FaultPlan
+from simnet.network.framing import Framing, LinkTable
+from simnet.network.routes import Route
+from simnet.network.spanning_tree import SpanningTree
+from simnet.network.topology import Topology
+from simnet.network.weights import Weights
+from simnet.protocols.base import Protocol
+from simnet.schema.base import Array
+
+Engine = Literal["agents", "batched"]
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """What decides the samples and the records. Cells in one world share both baselines."""
+
+    source: Source
+    agents: int
+    seed: int
+    steps: int
+    step_time: int
+    record_every: int
+    #: Only if agents go down, and so miss samples.
+    faults: FaultPlan | None
+
+    @cached_property
+    def records(self) -> Array:
+        """The recorded steps."""
+        return np.append(np.arange(self.record_every, self.steps, self.record_every), self.steps)
+
+    @cached_property
+    def boundaries(self) -> list[int]:
+        """Record j covers the times before boundaries[j]; one more bin holds all later times."""
+        return [(step + 1) * self.step_time for step in self.records.tolist()]
+
+
+class Network:
+    """A graph with its links, weights and faults, and the routes over it."""
+
+    def __init__(
+        self, table: LinkTable, weights: Weights | None, faults: FaultPlan | None, root: int | None
+    ) -> None:
+        self.table, self.faults, self._weights, self._root = table, faults, weights, root
+        self.topology: Topology = table.topology
+        #: Deadlines apply throughout a run that has any loss or fault, and otherwise never.
+        self.reliable = not table.lossy and faults is None
+        self.random = table.random or bool(faults and faults.churns)
+        self._framings: dict[tuple[Route, int], Framing] = {}
+
+    @property
+    def weights(self) -> Weights:
+        if self._weights is None:
+            raise TypeError("a protocol that sets one_way cannot use W, which needs two-way links")
+        return self._weights
+
+    @cached_property
+    def tree(self) -> SpanningTree:
+        return SpanningTree.of(self.topology, self._root)
+
+    @cached_property
+    def everywhere(self) -> Route:
+        return Route.everywhere(self.topology, self.table.link.broadcast)
+
+    @cached_property
+    def up(self) -> Route:
+        return Route.up(self.topology, self.tree)
+
+    @cached_property
+    def down(self) -> Route:
+        return Route.down(self.topology, self.tree, self.table.link.broadcast)
+
+    def framing(self, route: Route, size: int) -> Framing:
+        if (route, size) not in self._framings:
+            self._framings[route, size] = Framing(self.table, route, size)
+        return self._framings[route, size]
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """One simulation. It yields a cell for each of `stops`: the phases up to that step."""
+
+    world: World
+    network: Network
+    protocol: Protocol
+    stops: tuple[int, ...]
+    engine: Engine
+    trace: bool = False

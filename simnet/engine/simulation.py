@@ -1,0 +1,140 @@
+"""What the two engines have in common: all of Agent except the delivery of messages."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Generator
+
+import numpy as np
+import simpy
+
+from simnet.data.source import Samples
+from simnet.data.stream import Stream
+from simnet.engine.ledger import Ledger
+from simnet.engine.message import ProtocolError
+from simnet.engine.recorder import Recorder
+from simnet.engine.setup import Setup
+from simnet.estimation.sums import Sums
+from simnet.network.spectrum import Interval
+from simnet.protocols.agent import Agent, Process, Wait
+from simnet.schema.base import Array
+from simnet.schema.errors import SimnetError
+from simnet.schema.units import NEVER
+
+
+class Simulation(ABC):
+    """One setup on one chunk of replicates."""
+
+    def __init__(self, setup: Setup, stream: Stream, replicates: range) -> None:
+        self.setup, self.stream, self.replicates = setup, stream, replicates
+        self.ledger = Ledger(setup, len(replicates))
+        self.recorder = Recorder(setup, len(replicates))
+
+    @abstractmethod
+    def advance(self, step: int | None) -> None:
+        """Run every phase due by `step`, at least until the next sample; None runs to the end."""
+
+    @abstractmethod
+    def oldest_step_needed(self) -> int: ...
+
+
+def check_time(time: int) -> None:
+    if time >= NEVER:
+        raise SimnetError("Simulated time passed 146 years. Make the links faster, or talk less.")
+
+
+class SimulatedAgent(Agent):
+    """Stands for `part`: a slice of the agents and a slice of the chunk's replicates."""
+
+    def __init__(
+        self, simulation: Simulation, env: simpy.Environment, part: tuple[slice, slice]
+    ) -> None:
+        setup, self._stream = simulation.setup, simulation.stream
+        self._setup, self._network, self._env, self._part = setup, setup.network, env, part
+        self._recorder, self._ledger = simulation.recorder, simulation.ledger
+        self._step_time = setup.world.step_time
+        self.steps, self.network_size = setup.world.steps, setup.world.agents
+        self.outputs, self.features = self._stream.outputs, self._stream.features
+        self.batch = part[0].stop - part[0].start, part[1].stop - part[1].start
+        self.reliable = self._network.reliable
+        topology = self._network.topology
+        self.out_degree = topology.out_degree[part[0], None]
+        self._incoming = slice(*topology.first_in[[part[0].start, part[0].stop]].tolist())
+        self.step = self._stage = 0
+        #: The step last asked for, and the first that the stream must still keep.
+        self.wanted_step = self.needs_from = 0
+        env.process(self._live())
+
+    def _live(self) -> Process:
+        program = self._setup.protocol.run(self)
+        if not isinstance(program, Generator):
+            raise ProtocolError("run() never waits. Call the agent's operations with `yield from`.")
+        yield from program
+        self.wanted_step = self.needs_from = NEVER
+
+    @property
+    def link_weights(self) -> Array:
+        return self._network.weights.on_links[self._incoming, None]
+
+    @property
+    def rho(self) -> Interval:
+        return self._network.weights.rho
+
+    @property
+    def is_root(self) -> bool:
+        return bool(self._part[0].start <= self._network.tree.root < self._part[0].stop)
+
+    def at_root(self, own: Array) -> Array:
+        root = self._network.tree.root - self._part[0].start
+        return own if own.shape[-2] == 1 else own[..., root : root + 1, :]
+
+    def observe_until(self, step: int) -> Wait[Sums]:
+        yield from self._wait_for(step, needs_from=step)
+        return self._own(self._stream.sums(step))
+
+    def samples_until(self, step: int) -> Wait[Samples]:
+        steps = range(self.step + 1, step + 1)
+        yield from self._wait_for(step, needs_from=min(steps.start, step))
+        return self._stream.samples(steps, *self._part)
+
+    def sample_count(self) -> Array:
+        return self._stream.count(self.step)[self._part].astype(float)
+
+    def report(self, name: str, value: Array | float, where: Array | None = None) -> None:
+        self._recorder.report(name, value, where, self._stage, self._part)
+
+    def report_coverage(self, samples: Array) -> None:
+        taken = self._stream.count(self.step)[:, self._part[1]].sum(axis=0)
+        self.report("coverage", np.where(taken > 0, samples / np.maximum(taken, 1), 1))
+
+    def _wait_for(self, step: int, needs_from: int) -> Wait[None]:
+        if not self.step <= step <= self.steps:
+            raise ProtocolError(f"Step {step} is not between {self.step} and {self.steps}.")
+        self.wanted_step, self.needs_from = step, needs_from
+        due = int(step) * self._step_time
+        if due > self._env.now:
+            yield self._env.timeout(due - self._env.now)
+        self.step = self.needs_from = step
+        self._stage = min(bisect_left(self._setup.stops, step), len(self._setup.stops) - 1)
+        self._begin_phase(due)
+
+    def _check_mask(self, where: Array | None) -> None:
+        protocol = self._setup.protocol
+        if where is not None and not (protocol.uses_masks() or protocol.branches):
+            raise ProtocolError("A protocol that talks under `where` must say so in uses_masks().")
+
+    def _check_estimate(self, estimate: Sums | Array) -> Sums | Array:
+        if isinstance(estimate, Sums):
+            return estimate
+        if np.ndim(estimate) != 4 or estimate.shape[:2] != (self.outputs, self.features):
+            raise ProtocolError(
+                f"An estimate has the shape {(self.outputs, self.features, *self.batch)}: "
+                f"(outputs, features, agents, replicates). This one has {np.shape(estimate)}."
+            )
+        return np.array(estimate, float)
+
+    @abstractmethod
+    def _own(self, sums: Sums) -> Sums:
+        """This agent's part of everyone's sums."""
+
+    @abstractmethod
+    def _begin_phase(self, due: int) -> None: ...

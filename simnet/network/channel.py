@@ -1,0 +1,102 @@
+"""What chance does to a message: losses, retries and jitter. Queues and outages come later."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simnet.network.framing import Framing, LinkTable
+from simnet.schema.base import Array
+from simnet.schema.randomness import Purpose, stream_keys, uniform
+from simnet.schema.units import NEVER
+
+FRAME, ACK, DELAY = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Fate:
+    """The course of one message on each link of a route, counted from when it starts.
+
+    `sent` and `heard` have the axes (frames, attempts, links, replicates). `hold` is how long the
+    link is busy, and `delay` how long until the last frame has arrived, or NEVER.
+    """
+
+    sent: Array
+    heard: Array
+    hold: Array
+    delay: Array
+
+
+def position(message: int, frame: int, attempt: int, purpose: int) -> int:
+    """Where in a link's random stream a draw sits; `message` counts from 0 on that link."""
+    return (((message << 20) + frame) << 8) + (attempt << 2) + purpose
+
+
+class Channel:
+    """The random side of all links, for some replicates.
+
+    Losses are independent, or with `burst` follow Gilbert and Elliott: a link that lost its last
+    attempt loses the next with probability 1 − 1/burst, and otherwise with probability
+    loss / (burst (1 − loss)). Acknowledgements have a chain of their own, with the loss of the
+    reverse link.
+    """
+
+    def __init__(self, table: LinkTable, seed: int, replicates: range) -> None:
+        self._table = table
+        self._certain: dict[Framing, Fate] = {}
+        if not table.random:
+            return
+        self._keys = stream_keys(seed, Purpose.LINKS, table.topology.links, replicates)
+        reverse = table.topology.reverse
+        self._loss = table.loss, np.where(reverse[:, None] < 0, 1, table.loss[reverse])
+        #: The chance that a link's next frame, and its next acknowledgement, is lost.
+        self._risk = [loss + np.zeros(self._keys.shape) for loss in self._loss]
+
+    def fate(self, framing: Framing, message: int) -> Fate:
+        """The fate of the message with this number. Bursts need the numbers in rising order."""
+        if self._table.random:
+            return self._draw(framing, message)
+        if framing not in self._certain:
+            self._certain[framing] = self._draw(framing, message)
+        return self._certain[framing]
+
+    def _draw(self, framing: Framing, message: int) -> Fate:
+        table, route = self._table, framing.route
+        links = slice(None) if len(route.links) == table.topology.links > 1 else route.links
+        keys = self._keys[links] if table.random else np.empty((len(route.links), 1))
+        sent = np.zeros((len(framing.payload), framing.attempts, *keys.shape), bool)
+        heard = np.zeros_like(sent)
+        hold: Array = np.zeros((len(keys), 1), np.int64)
+        delay = hold
+        for frame, (slot, flight) in enumerate(zip(framing.slot, framing.flight, strict=True)):
+            if table.jitter:
+                survival = 1 - uniform(keys, position(message, frame, 0, DELAY))
+                flight = flight + np.rint(-table.jitter * np.log(survival)).astype(np.int64)
+            trying = np.ones(keys.shape, bool)
+            arrival: Array | int = NEVER
+            for attempt in range(framing.attempts):
+                at = position(message, frame, attempt, FRAME)
+                sent[frame, attempt] = trying
+                got = heard[frame, attempt] = self._passes(trying, keys, links, at, FRAME)
+                arrival = np.minimum(arrival, np.where(got, hold + flight, NEVER))
+                hold = hold + (slot * trying if attempt else slot)
+                if attempt + 1 < framing.attempts or (attempt and table.link.burst):
+                    trying = trying & ~self._passes(got, keys, links, at + ACK, ACK)
+                    if not trying.any():
+                        break
+            delay = np.maximum(delay, arrival)
+        return Fate(sent, heard, hold, delay)
+
+    def _passes(self, tried: Array, keys: Array, links: Array | slice, at: int, way: int) -> Array:
+        if not self._table.lossy:
+            return tried
+        risk, burst = self._risk[way][links], self._table.link.burst
+        passed = uniform(keys, at) >= risk
+        if burst:
+            loss = self._loss[way][links]
+            with np.errstate(divide="ignore"):
+                # A very lossy link cannot have short bursts; it gets the shortest it can.
+                length = np.maximum(burst, loss / (1 - loss))
+            onset = np.minimum(1, loss / np.maximum(burst * (1 - loss), 1e-300))
+            following = np.where(passed, onset, 1 - 1 / length)
+            self._risk[way][links] = np.where(tried, following, risk)
+        return np.asarray(tried & passed)

@@ -1,0 +1,82 @@
+"""How a message of a given size occupies the links of a route, apart from chance."""
+
+import numpy as np
+
+from simnet.network.link import Link
+from simnet.network.radios import lora_airtime
+from simnet.network.routes import Route
+from simnet.network.topology import Topology
+from simnet.schema.base import Array
+from simnet.schema.errors import InputError
+from simnet.schema.units import LONGEST_SECONDS, NANOSECONDS, nanoseconds
+
+#: The default timeout lets e⁻⁷, about 0.1%, of delays run over.
+JITTERS_AWAITED = 7
+MAX_FRAMES = 100_000
+
+
+class LinkTable:
+    """Each link's values, as columns. Times are nanoseconds."""
+
+    def __init__(self, link: Link, topology: Topology) -> None:
+        def column(key: str, default: float) -> Array:
+            own = topology.link_values.get(key, np.full(topology.links, np.nan))
+            return np.where(np.isnan(own), default, own)[:, None]
+
+        self.link, self.topology = link, topology
+        self.latency = np.rint(column("latency", link.latency) * NANOSECONDS).astype(np.int64)
+        self.loss = column("loss", link.loss)
+        self.bandwidth = column("bandwidth", link.bandwidth or np.inf)
+        self.jitter = nanoseconds(link.jitter)
+        self.ack_bytes = link.header_bytes if link.ack_bytes is None else link.ack_bytes
+        # With broadcast, an agent's links share one transmitter, which goes at the slowest's pace.
+        self.queue = topology.sender if link.broadcast else np.arange(topology.links)
+        if link.broadcast:
+            slowest = np.full((topology.agents, 1), np.inf)
+            np.minimum.at(slowest, topology.sender, self.bandwidth)
+            self.bandwidth = slowest[topology.sender]
+        self.lossy = bool(self.loss.any())
+        self.random = self.lossy or self.jitter > 0
+
+    def airtime(self, size: Array | int, links: Array) -> Array:
+        if self.link.spreading_factor:
+            return lora_airtime(size, self.link.spreading_factor) + np.zeros_like(self.loss[links])
+        return np.asarray(np.rint(size * 8.0 * NANOSECONDS / self.bandwidth[links]))
+
+
+class Framing:
+    """A message of `size` bytes cut into frames. Arrays broadcast to (frames, links, 1).
+
+    An attempt holds its link for a `slot`: the frame's airtime; with retries, two latencies and
+    the acknowledgement's airtime more; and never less than the duty cycle allows. A radio's duty
+    cycle is divided equally among its links, unless it broadcasts.
+    """
+
+    def __init__(self, table: LinkTable, route: Route, size: int) -> None:
+        link, links = table.link, route.links
+        self.route, self.size = route, size
+        most = link.max_payload or max(size, 1)
+        if size > most * MAX_FRAMES:
+            problem = f"cuts a message into over {MAX_FRAMES:,} frames. Raise it."
+            raise InputError(problem, "link", "max_payload")
+        self.payload = np.diff([*range(0, max(size, 1), most), size])
+        # Nobody acknowledges a broadcast.
+        self.attempts = 1 if route.shared else link.retries + 1
+        latency = table.latency[links]
+        airtime = table.airtime(self.payload[:, None, None] + link.header_bytes, links)
+        slot = airtime
+        if self.attempts > 1:
+            slot = airtime + 2 * latency + table.airtime(table.ack_bytes, links)
+        if link.duty_cycle < 1:
+            sharers = 1 if link.broadcast else table.topology.out_degree[route.sender, None]
+            slot = np.maximum(slot, np.rint(airtime * sharers / link.duty_cycle))
+        if slot.sum(axis=0).max(initial=0) * self.attempts > LONGEST_SECONDS * NANOSECONDS:
+            raise InputError(f"a message of {size:,} bytes would take over 100 years.", "link")
+        self.slot = slot.astype(np.int64)
+        self.flight = airtime.astype(np.int64) + latency
+        #: The longest that the message can hold each link.
+        self.longest = self.attempts * self.slot.sum(axis=0)
+        self.patience = (
+            int((self.longest + latency).max(initial=0)) + JITTERS_AWAITED * table.jitter
+        )
+        self.timeout = self.patience if link.timeout is None else nanoseconds(link.timeout)

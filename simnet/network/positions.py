@@ -1,0 +1,114 @@
+"""Graphs from a file of positions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
+from simnet.network.topology import GivenGraph, Topology, check_size
+from simnet.schema.base import Array, Count, FilePath, KeyedProblem, Name, Positive
+from simnet.schema.errors import InputError, under
+from simnet.schema.numerals import DecimalMark, is_numeral, numbers
+from simnet.schema.sheet import Grid, Sheet, plain
+from simnet.schema.units import Metres
+
+_AXES = [
+    *((lon, lat) for lon in LONGITUDE_NAMES for lat in LATITUDE_NAMES),
+    ("x", "y", "z"),
+    ("x", "y"),
+]
+
+
+class Positions(GivenGraph):
+    """Agents linked within `radius`, or each to its `nearest` few (and they to it).
+
+    The file has columns x and y (and z) in metres, or lat and lon in degrees, and the agents'
+    names in the column `agent`, by default the first other one. Without a header it holds
+    a name, x and y. `only_with_data` leaves out, before linking, the places that a table lacks.
+    """
+
+    kind = "positions"
+    path: FilePath
+    radius: Metres | None = None
+    nearest: Count | None = None
+    agent: Name | None = None
+    only_with_data: bool = False
+    km_per_second: Positive | None = None
+    decimal: DecimalMark | None = None
+    sheet: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.radius is None) == (self.nearest is None):
+            raise KeyedProblem("give exactly one of radius and nearest.")
+        return self
+
+    def build(self, named_by_data: Sequence[str] | None, seed: int) -> Topology:
+        with under("path"):
+            names, places = self._read()
+        if self.only_with_data:
+            kept = np.flatnonzero(np.isin(names, named_by_data or []))
+            if not len(kept):
+                raise InputError(
+                    "leaves no agent: the table names none of these.", "only_with_data"
+                )
+            names, places = (
+                [names[i] for i in kept.tolist()],
+                Places(places.coordinates[kept], places.on_earth),
+            )
+        pairs = self._neighbours(places)
+        values = {}
+        if self.km_per_second:
+            values["latency"] = places.distance(pairs) / (1000 * self.km_per_second)
+        return Topology.of_edges(names, pairs, link_values=values, positions=places.map())
+
+    def _neighbours(self, places: Places) -> Array:
+        from scipy.spatial import KDTree
+
+        points = places.cartesian()
+        tree, agents = KDTree(points), len(points)
+        if self.radius:
+            reach = places.chord(self.radius) * (1 + 1e-12)
+            check_size(agents, tree.count_neighbors(tree, reach) - agents)
+            return np.asarray(tree.query_pairs(reach, output_type="ndarray"))
+        count = min(self.nearest or 0, agents - 1) + 1
+        check_size(agents, 2 * agents * count)
+        nearest = tree.query(points, k=range(1, count + 1))[1]
+        return np.column_stack([np.repeat(np.arange(agents), count), nearest.ravel()])
+
+    def _read(self) -> tuple[list[str], Places]:
+        sheet, axes, label = self._columns(Grid(self.path, self.sheet))
+        places = Places(numbers(sheet, axes, self.decimal).T, axes[0] in LONGITUDE_NAMES)
+        if places.on_earth:
+            for row in np.flatnonzero((np.abs(places.coordinates) > [360, 90]).any(axis=1))[:1]:
+                raise sheet.error(row, "this is no longitude and latitude in degrees.")
+        if label is None:
+            return [str(i) for i in range(len(sheet.lines))], places
+        names: list[str] = sheet.filled(label).tolist()
+        name, count = Counter(names).most_common(1)[0]
+        if count > 1:
+            raise sheet.error(
+                names.index(name, names.index(name) + 1),
+                f"{name!r} is placed twice. Remove one, or name the column of ids with `agent`.",
+            )
+        return names, places
+
+    def _columns(self, grid: Grid) -> tuple[Sheet, Sequence[str], str | None]:
+        for axes in _AXES:
+            if found := grid.find_header(set(axes).issubset):
+                others = (cell.strip() for cell in found[1][1] if plain(cell) not in ("", *axes))
+                label = self.agent or next(others, None)
+                return grid.named([*axes, label] if label else axes), axes, label
+        delimiter, rows = grid.unnamed()
+        line, first = rows[0]
+        if len(first) not in (2, 3) or not all(map(is_numeral, first[-2:])):
+            raise InputError(
+                f"{self.path}, line {line}: expected a header with x and y, or lat and lon, "
+                "or else rows of a name, x and y."
+            )
+        columns = {name: i for i, name in enumerate(["name", "x", "y"][-len(first) :])}
+        sheet = grid.sheet(delimiter, iter(rows), columns, len(first))
+        return sheet, ("x", "y"), "name" if len(first) == 3 else None

@@ -1,0 +1,47 @@
+import numpy as np
+
+from simnet.estimation.sums import Sums
+from simnet.protocols.agent import Agent, Process
+from simnet.protocols.base import Scheduled
+from simnet.schema.base import Array, Count
+
+#: A share below this part of an agent's own sums is mostly the rounding error of the totals.
+_FAINTEST = 1e-6
+
+
+class PushSum(Scheduled):
+    """Ratio consensus with running totals (Hadjicostis, Vaidya and Domínguez-García).
+
+    In each round an agent with d out-neighbours keeps z/(d + 1), adds as much to a running total,
+    and sends that total. A receiver adds to its z how much each total has grown since it last
+    heard it, so a later message repairs a lost one. Every z tends to a multiple of the network's
+    sum, and the multiple cancels in α β⁺. No weights are needed, and links may be one-way.
+
+    An agent that hears nothing keeps giving its z away, so it publishes the last z that had mass.
+    """
+
+    kind = "push_sum"
+    one_way = True
+    stop_is_prefix = True
+
+    rounds: Count
+
+    def run(self, agent: Agent) -> Process:
+        for step in self.phases(agent.steps):
+            own = yield from agent.observe_until(step)
+            state = usable = own.packed
+            given = np.zeros_like(state)
+            heard = agent.on_links(given)
+            for _ in range(self.rounds):
+                state = state / (agent.out_degree + 1)
+                given = given + state
+                inbox = yield from agent.exchange(given)
+                latest = np.where(inbox.arrived, inbox.value, heard)
+                state, heard = state + agent.sum_over_links(latest - heard), latest
+                has_mass = _mass(own.like(state)) >= _FAINTEST * _mass(own)
+                usable = np.where(has_mass, state, usable)
+            agent.publish(own.like(usable))
+
+
+def _mass(sums: Sums) -> Array:
+    return np.asarray(np.trace(sums.beta))
