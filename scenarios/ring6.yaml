@@ -1,0 +1,16 @@
+# How often, and for how long, should six agents on a ring talk?
+seed: 0
+replicates: 200
+steps: 3000
+step_time: 1 s
+record_every: 20
+
+graph: {kind: ring, agents: 6}
+weights: metropolis
+link: {latency: 2 ms, bandwidth: 250 kbit/s, header_bytes: 0, cost_per_message: 1, cost_per_byte: 0}
+data: {kind: linear, theta: [[1.6, 0.3], [0.8, 0.3]], sigma_x: 3, sigma_noise: 1}
+protocol: {kind: consensus, period: 20, rounds: 38, stop: 1620}   # ζ, T, S
+
+sweep:
+  protocol.period: [5, 10, 20, 50, 100]
+  protocol.stop: [100, 200, 400, 800, 1620, 3000]

@@ -1,0 +1,210 @@
+"""The command line: arguments in, exit code out."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import simnet
+from simnet.schema.errors import InputError, SimnetError
+
+app = typer.Typer(
+    help="Simulate distributed estimation, and plot error against communication.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Scenario = Annotated[Path, Argument(help="A scenario's YAML file.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="Where to write. By default, under results/.")
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a dotted key.")
+]
+Jobs = Annotated[int | None, Option(min=1, help="Worker processes. By default, all cores.")]
+Engine = Annotated[Literal["auto", "agents", "batched"], Option(help="Both give the same results.")]
+NoPlots = Annotated[bool, Option("--no-plots", help="Write the tables only.")]
+Force = Annotated[bool, Option("--force", help="Replace simnet's files in the folder.")]
+Plugin = Annotated[list[Path] | None, Option(metavar="FILE.py", help="Load your own kinds.")]
+
+
+def _value(text: str, option: str) -> Any:
+    from simnet.scenario.yaml_text import parse_yaml
+
+    return parse_yaml(text, option)[0]
+
+
+def _values(text: str | None, option: str) -> Any:
+    return None if text is None else _value(f"[{text}]", option)
+
+
+def _pairs(
+    given: list[str] | None, option: str, parse: Callable[[str, str], Any]
+) -> dict[str, Any]:
+    pairs = {}
+    for item in given or []:
+        key, equals, text = item.partition("=")
+        if not equals:
+            raise InputError(f"got {item!r}; write KEY=VALUE.", place=option)
+        pairs[key.strip()] = parse(text, option)
+    return pairs
+
+
+def _say(note: str) -> None:
+    print(note, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None]]:
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Simulating", total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def _study(
+    twin: Callable[..., Any],
+    scenario: Path,
+    out: Path | None,
+    set_: list[str] | None,
+    no_plots: bool,
+    plugin: list[Path] | None,
+    **options: Any,
+) -> Any:
+    with _progress_bar() as progress:
+        return twin(
+            scenario,
+            out=out or "auto",
+            set=_pairs(set_, "--set", _value),
+            plots=not no_plots,
+            plugins=plugin or (),
+            say=_say,
+            progress=progress,
+            **options,
+        )
+
+
+def _show(results: "simnet.Results") -> None:
+    from simnet.report.console import closing_lines
+
+    print(closing_lines(results))
+
+
+@app.command()
+def run(
+    scenario: Scenario,
+    trace: Annotated[bool, Option("--trace", help="Write every message of one replicate.")] = False,
+    out: Out = None,
+    set_: Set = None,
+    jobs: Jobs = None,
+    engine: Engine = "auto",
+    no_plots: NoPlots = False,
+    force: Force = False,
+    plugin: Plugin = None,
+) -> None:
+    """Simulate one scenario, ignoring its sweep."""
+    _show(
+        _study(
+            simnet.run,
+            scenario,
+            out,
+            set_,
+            no_plots,
+            plugin,
+            trace=trace,
+            jobs=jobs,
+            engine=engine,
+            force=force,
+        )
+    )
+
+
+@app.command()
+def sweep(
+    scenario: Scenario,
+    zeta: Annotated[str | None, Option(metavar="5,20", help="Periods to try.")] = None,
+    stop: Annotated[str | None, Option(metavar="100,400", help="Stopping times to try.")] = None,
+    vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Any other axis.")] = None,
+    target: Annotated[float | None, Option(help="Name the cheapest cell with this error.")] = None,
+    budget: Annotated[float | None, Option(help="Name the best cell within these bytes.")] = None,
+    metric: Annotated[str | None, Option(help="A column to use in place of error.")] = None,
+    minimize: Annotated[str | None, Option(help="A column to use in place of bytes.")] = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    out: Out = None,
+    set_: Set = None,
+    jobs: Jobs = None,
+    engine: Engine = "auto",
+    no_plots: NoPlots = False,
+    force: Force = False,
+    plugin: Plugin = None,
+) -> None:
+    """Simulate every cell of a sweep, on paired samples."""
+    axes = {
+        "zeta": _values(zeta, "--zeta"),
+        "stop": _values(stop, "--stop"),
+        "vary": _pairs(vary, "--vary", _values),
+    }
+    question = {"target": target, "budget": budget, "metric": metric, "minimize": minimize}
+    how = {"jobs": jobs, "engine": engine, "force": force, "cluster": cluster}
+    _show(_study(simnet.sweep, scenario, out, set_, no_plots, plugin, **axes, **question, **how))
+
+
+@app.command()
+def check(scenario: Scenario, set_: Set = None, plugin: Plugin = None) -> None:
+    """Validate a scenario, and print its graph, cells and expected traffic."""
+    print(simnet.check(scenario, set=_pairs(set_, "--set", _value), plugins=plugin or ()))
+
+
+@app.command()
+def plot(
+    results: Annotated[list[Path], Argument(help="Result folders.")],
+    out: Annotated[
+        Path | None, Option(help="By default the folder itself, or results/overlay.")
+    ] = None,
+    x: Annotated[str | None, Option(help="messages, bytes, cost, joules, time, ...")] = None,
+    y: Annotated[str | None, Option(help="error, mse, distance_to_pooled, ...")] = None,
+) -> None:
+    """Draw stored results again, or overlay several."""
+    folder = out or (results[0] if len(results) == 1 else Path("results", "overlay"))
+    simnet.plot(*results, out=folder, x=x, y=y)
+    print(f"Figures and report.html are in {folder}")
+
+
+@app.command()
+def example(name: Annotated[str | None, Argument(help="Leave out to list them.")] = None) -> None:
+    """List the bundled scenarios, or write one here."""
+    if name:
+        print(f"Wrote {simnet.example(name)}")
+    else:
+        print("\n".join(f"{name:14} {question}" for name, question in simnet.examples().items()))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # ζ and ρ are not in every locale.
+    try:
+        app(prog_name="simnet")
+    except InputError as error:
+        _say(f"error: {error}")
+        sys.exit(2)
+    except simnet.CellsFailed as error:
+        if error.results:
+            _show(error.results)
+        sys.exit(f"error: {len(error.failures)} cells failed, as reported above.")
+    except SimnetError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error}. Finished work is kept: mend this and run the command again.")

@@ -1,0 +1,1 @@
+"""Tables to files, figures and a page. Reads results only."""

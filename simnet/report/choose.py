@@ -1,0 +1,92 @@
+"""Which cells are worth having, and which one answers the user's question."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from simnet.report.labels import amount, settings_label
+from simnet.schema.base import Array
+from simnet.schema.errors import InputError
+
+
+@dataclass(frozen=True)
+class View:
+    """The column to keep low, the column that pays for it, and a limit on either."""
+
+    metric: str = "error"
+    cost: str = "bytes"
+    target: float | None = None
+    budget: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.target is not None and self.budget is not None:
+            raise InputError("Give --target or --budget, not both.")
+        for name, limit in [("--target", self.target), ("--budget", self.budget)]:
+            if limit is not None and not 0 <= limit < math.inf:
+                raise InputError(f"got {limit}; make it a number of at least 0.", place=name)
+
+
+def pareto_front(cost: Array, metric: Array) -> Array:
+    """Which cells no other beats, by being as cheap and better, or cheaper and as good."""
+    metric = np.where(np.isnan(metric), np.inf, metric)
+    order = np.lexsort((metric, cost))
+    best_before = np.minimum.accumulate(np.append(np.inf, metric[order]))[:-1]
+    front = np.empty(len(cost), bool)
+    front[order] = metric[order] < best_before * (1 - 1e-9)  # Rounding is no improvement.
+    return front
+
+
+def best_row(summary: Mapping[str, Array], view: View) -> int | None:
+    """The row that answers the view's target or budget; without either, the most accurate."""
+    metric, cost = summary[view.metric], summary[view.cost]
+    allowed = pareto_front(cost, metric)
+    if view.target is not None:
+        allowed &= metric <= view.target
+    elif view.budget is not None:
+        allowed &= cost <= view.budget
+    rows = np.flatnonzero(allowed)
+    if not len(rows):
+        return None
+    return int(rows[np.argmin((metric if view.target is None else cost)[rows])])
+
+
+def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> str:
+    """The answer in a sentence."""
+
+    def result(row: int) -> str:
+        value, cost = summary[view.metric][row], summary[view.cost][row]
+        return f"{view.metric} {value:.3g} for {amount(cost, view.cost)}"
+
+    def cell(row: int) -> str:
+        settings = settings_label({key: summary[key][row] for key in varied})
+        return f"cell {summary['cell'][row]}" + (f" ({settings})" if settings else "")
+
+    row, local = best_row(summary, view), summary["local_error"]
+    alone = view.metric == "error" and np.ptp(local) <= 1e-9 * local.max()
+    if view.target is not None:
+        goal = f"{view.metric} ≤ {view.target:g}"
+        if alone and local[0] <= view.target and (row is None or summary["bytes"][row] > 0):
+            return f"No communication is needed for {goal}: alone, agents reach {local[0]:.3g}."
+        if row is not None:
+            return f"The cheapest with {goal} is {cell(row)}: {result(row)}."
+        closest = best_row(summary, View(view.metric, view.cost))
+        rest = "" if closest is None else f" The closest is {cell(closest)}: {result(closest)}."
+        return f"No cell reaches {goal}.{rest}"
+    if view.budget is not None:
+        limit = amount(view.budget, view.cost)
+        if alone and (row is None or local[0] < summary["error"][row]):
+            return f"Within {limit}, no communication is best: error {local[0]:.3g}."
+        return (
+            f"No cell stays within {limit}."
+            if row is None
+            else f"The best within {limit} is {cell(row)}: {result(row)}."
+        )
+    if row is None:
+        return f"No cell has a finite {view.metric}."
+    subject = f"The most accurate is {cell(row)}:" if len(local) > 1 else "The run ends with"
+    return (
+        f"{subject} {result(row)}. With no communication the error is {local[row]:.3g}, "
+        f"and with all samples pooled {summary['pooled_error'][row]:.3g}."
+    )

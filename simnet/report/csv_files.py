@@ -1,0 +1,66 @@
+"""Tables as CSV: numbers at full precision, and text that a spreadsheet will not run."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from simnet.schema.base import Array
+from simnet.schema.files import atomically
+
+_BLOCK_ROWS = 200_000
+#: Text that a spreadsheet takes for a formula is written after an apostrophe.
+_FORMULA = re.compile(r"'*(?!-\d+(\.\d*)?$)\s*[-=+@]")
+
+
+def _text(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    text = str(value)
+    text = f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text
+    return '"{}"'.format(text.replace('"', '""')) if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _cells(column: Array) -> list[str]:
+    """Each distinct value is formatted once, since most columns repeat themselves."""
+    if column.dtype == object:
+        values = column.tolist()
+        texts = {value: _text(value) for value in set(values)}
+        return [texts[value] for value in values]
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    distinct, index = np.unique(column[starts], return_inverse=True)
+    if column.dtype.kind == "f" and np.all(
+        (np.abs(distinct) < 2**53) & (distinct == np.rint(distinct))
+    ):
+        distinct = distinct.astype(np.int64)
+    formatted = np.array(list(map(repr, distinct.tolist())), object)
+    formatted[distinct != distinct] = ""
+    cells: list[str] = formatted[index].repeat(np.diff(starts, append=len(column))).tolist()
+    return cells
+
+
+def write_csv(path: Path, table: Mapping[str, Array]) -> None:
+    with atomically(path) as file:
+        file.write((",".join(map(_text, table)) + "\n").encode())
+        for first in range(0, len(table["cell"]), _BLOCK_ROWS):
+            columns = [_cells(column[first : first + _BLOCK_ROWS]) for column in table.values()]
+            file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
+
+
+def read_csv(path: Path, types: Mapping[str, str]) -> dict[str, Array]:
+    """`types` gives each column's NumPy type; text stays as written, even `007` and `NA`."""
+    import pandas as pd
+
+    frame = pd.read_csv(
+        path,
+        dtype=dict(types),
+        keep_default_na=False,
+        na_values={name: [""] for name, kind in types.items() if kind != "object"},
+        float_precision="round_trip",
+    )
+    table = {name: frame[name].to_numpy(kind) for name, kind in types.items()}
+    for name in (name for name, kind in types.items() if kind == "object"):
+        plain = {t: t[1:] if t[:1] == "'" and _FORMULA.match(t) else t for t in set(table[name])}
+        table[name] = np.array([plain[text] for text in table[name]], object)
+    return table

@@ -1,0 +1,117 @@
+"""The cells of a sweep: each a validated scenario with its parts built."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from simnet.engine.setup import Network, World
+from simnet.scenario.build import Builder
+from simnet.scenario.document import Document, replaced, split_key
+from simnet.scenario.model import Scenario, explain
+from simnet.schema.base import Section
+from simnet.schema.errors import InputError, Key
+
+MAX_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One value on one axis. `at` is its path in the sweep section."""
+
+    dotted: str
+    key: Key
+    value: Any
+    at: Key
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    number: int
+    choices: tuple[Choice, ...]
+    scenario: Scenario
+    world: World
+    network: Network
+
+    @property
+    def replicates(self) -> int:
+        return self.scenario.replicates or 1
+
+    def setting(self, key: Key) -> Any:
+        """The validated value at a path of keys."""
+        value: Any = self.scenario
+        for part in key:
+            if isinstance(value, Section):
+                aliases = {info.alias: name for name, info in type(value).model_fields.items()}
+                value = getattr(value, aliases.get(str(part), str(part)), None)
+            else:
+                value = value[part] if hasattr(value, "__getitem__") else None
+        return value
+
+
+def expand(document: Document, sweep: bool) -> list[Cell]:
+    """Every cell, checked before any work starts."""
+    base = {key: value for key, value in document.data.items() if key != "sweep"}
+    builder, cells = Builder(), []
+    validated: dict[tuple[Key, ...], Any] = {}
+    for number, choices in enumerate(_choices(document) if sweep else [()]):
+        try:
+            data = base
+            for choice in sorted(choices, key=lambda choice: len(choice.key)):
+                data = replaced(data, choice.key, choice.value)
+            # A section is validated once for each combination of the axes that touch it.
+            versions = {
+                name: ((name,), *(c.at for c in choices if c.key[0] == name)) for name in data
+            }
+            data = {name: validated.get(versions[name], given) for name, given in data.items()}
+            scenario = Scenario.model_validate(data, context={"folder": document.folder})
+            validated |= {versions[name]: getattr(scenario, name) for name in data}
+            cells.append(Cell(number, choices, *builder.build(scenario)))
+        except ValidationError as error:
+            raise _located(explain(error), document, choices) from None
+        except InputError as error:
+            raise _located(error, document, choices) from None
+    return cells
+
+
+def _choices(document: Document) -> Iterator[tuple[Choice, ...]]:
+    grids = [
+        [_axis(document, (*at, dotted), dotted, values) for dotted, values in grid.items()]
+        for at, grid in document.grids()
+    ]
+    count = sum(math.prod(map(len, axes)) for axes in grids)
+    if count > MAX_CELLS:
+        problem = f"has {count:,} cells; the limit is {MAX_CELLS:,}. Split it, or thin an axis."
+        raise InputError(problem, "sweep", place=document.place(("sweep",)))
+    return itertools.chain.from_iterable(itertools.product(*axes) for axes in grids)
+
+
+def _axis(document: Document, at: Key, dotted: str, values: Any) -> list[Choice]:
+    try:
+        if not isinstance(values, Sized) or isinstance(values, str | dict) or not len(values):
+            raise InputError("expected a list of values, such as [5, 20]. Keys are dotted here.")
+        if len(values) > MAX_CELLS:
+            raise InputError(f"has more values than the limit of {MAX_CELLS:,} cells.")
+        key = split_key(dotted)
+        if key[0] in ("sweep", "plot"):
+            raise InputError("cannot be varied.")
+    except InputError as error:
+        raise InputError(error.problem, *at, place=document.place(at)) from None
+    listed: Any = values.tolist() if isinstance(values, np.ndarray) else values
+    return [Choice(dotted, key, value, (*at, i)) for i, value in enumerate(listed)]
+
+
+def _located(error: InputError, document: Document, choices: tuple[Choice, ...]) -> InputError:
+    """Point at the sweep's value if that is what the error is about."""
+    key = error.key
+    for choice in sorted(choices, key=lambda choice: len(choice.key)):
+        shared = min(len(choice.key), len(error.key))
+        about_parent = len(error.key) < len(choice.key) and error.key in document.places
+        if shared and error.key[:shared] == choice.key[:shared] and not about_parent:
+            key = (*choice.at, *error.key[len(choice.key) :])
+    error.place = error.place or document.place(key)
+    return error

@@ -1,0 +1,81 @@
+"""The keys of a scenario."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from simnet.data.source import Data
+from simnet.network.faults import Fault
+from simnet.network.link import Link
+from simnet.network.topology import Graph
+from simnet.network.weights import WeightRule
+from simnet.protocols.base import Protocol
+from simnet.schema.base import AS_SETTINGS, Count, Name, Section, Whole, one_of
+from simnet.schema.errors import InputError
+from simnet.schema.units import PositiveSeconds
+
+MAX_REPLICATES = 10_000_000
+
+
+class Plot(Section):
+    """The columns on the axes of the main figure, beside error against bytes."""
+
+    x: Name = "bytes"
+    y: Name = "error"
+
+
+class Scenario(Section):
+    """One cell. `steps`, `replicates` and `record_every` are settled once the data are read."""
+
+    misnomers: ClassVar = {
+        **{word: f"protocol.{key}" for word, key in Protocol.misnomers.items()},
+        **{key: f"protocol.{key}" for key in ("period", "stop", "rounds")},
+        "W": "weights",
+        "agents": "graph.agents",
+    }
+
+    seed: Annotated[Whole, Field(lt=2**64)] = 0
+    replicates: Annotated[Count, Field(le=MAX_REPLICATES)] | None = None
+    steps: Count | None = None
+    step_time: PositiveSeconds = 1.0
+    record_every: Count | None = None
+    graph: Annotated[Graph, one_of(Graph), AS_SETTINGS]
+    weights: WeightRule = "metropolis"  # type: ignore[assignment]
+    link: Annotated[Link, BeforeValidator(lambda given: given or {}), AS_SETTINGS] = Link()
+    faults: Annotated[list[Fault], BeforeValidator(lambda given: given or [])] = Field([])
+    data: Annotated[Data, one_of(Data), AS_SETTINGS]
+    protocol: Annotated[Protocol, one_of(Protocol), AS_SETTINGS]
+    plot: Plot = Plot()
+
+
+_EXPECTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "string": "text",
+    "list": "a list, such as [a, b]",
+    "tuple": "a list, such as [a, b]",
+    "model": "a mapping, such as {key: value}",
+    "path": "the path of a file",
+}
+
+
+def explain(error: ValidationError) -> InputError:
+    """The first of pydantic's complaints, in the user's terms."""
+    detail: Any = error.errors(include_url=False)[0]
+    key, cause = detail["loc"], detail.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return InputError(cause.problem, *key, *cause.key)
+    if detail["type"] == "missing":
+        return InputError("is missing. Add it.", *key)
+    expected = _EXPECTED.get(detail["type"].partition("_")[0])
+    if cause:
+        wish = str(cause).removesuffix(".")
+    elif expected and detail["type"] != "string_too_short":
+        wish = f"expected {expected}"
+    else:
+        wish = detail["msg"].replace("Input should be", "make it").replace(" after validation", "")
+    given = "nothing" if detail["input"] is None else repr(detail["input"])
+    given = given if len(given) <= 60 else f"{given[:57]}..."
+    return InputError(f"got {given}; {wish}{'' if wish.endswith('?') else '.'}", *key)

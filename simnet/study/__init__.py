@@ -1,0 +1,1 @@
+"""Sweeps: tasks, workers, the store of finished work, and the tables made from it."""

@@ -1,0 +1,110 @@
+"""The Python twins of `simnet run`, `sweep` and `plot`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from simnet.report.choose import View
+from simnet.report.results import Results
+from simnet.scenario.cells import expand
+from simnet.scenario.document import Document, ScenarioLike
+from simnet.schema.errors import InputError, suggest
+from simnet.study.execute import Options, execute
+from simnet.study.plugins import load_plugins
+from simnet.study.tables import ORDER
+
+_MEASURES = (*ORDER, "payload_bytes", "header_bytes", "ack_bytes", "acks")
+
+
+def open_document(
+    scenario: ScenarioLike, set: Mapping[str, Any] | None, plugins: Sequence[str | Path]
+) -> Document:
+    load_plugins(plugins)
+    document = Document.load(scenario)
+    for key, value in (set or {}).items():
+        document.set(key, value, "--set")
+    return document
+
+
+def run(
+    scenario: ScenarioLike,
+    *,
+    set: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+    **options: Any,
+) -> Results:
+    """Simulate a scenario, given as a path or a dict, ignoring its `sweep`.
+
+    `set` overrides dotted keys. The `options` are `out` (a folder to write, "auto" for the
+    command line's default; without it nothing is written), `jobs`, `engine`, `trace`, `plots` and
+    `force`.
+    """
+    document = open_document(scenario, set, plugins)
+    cells = expand(document, sweep=False)
+    plot = cells[0].scenario.plot
+    return execute(document, cells, Options(**options), _view(View(plot.y, plot.x), document))
+
+
+def sweep(
+    scenario: ScenarioLike,
+    *,
+    zeta: Iterable[Any] | None = None,
+    stop: Iterable[Any] | None = None,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    target: float | None = None,
+    budget: float | None = None,
+    metric: str | None = None,
+    minimize: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+    **options: Any,
+) -> Results:
+    """Simulate every cell of a scenario's sweep, on paired samples.
+
+    `zeta`, `stop` and `vary` each replace or add an axis. With `target`, `Results.best` is the cell
+    with the least `minimize` (bytes) whose `metric` (error) meets it; with `budget`, the cell with
+    the least `metric` within that much. The rest is as for `run`; `cluster` is a Dask address.
+    """
+    document = open_document(scenario, set, plugins)
+    for key, values, origin in [
+        ("protocol.period", zeta, "--zeta"),
+        ("protocol.stop", stop, "--stop"),
+    ]:
+        if values is not None:
+            document.vary(key, values, origin)
+    for key, values in (vary or {}).items():
+        document.vary(key, values, "--vary")
+    cells = expand(document, sweep=True)
+    plot = cells[0].scenario.plot
+    view = View(metric or plot.y, minimize or plot.x, target, budget)
+    return execute(document, cells, Options(**options), _view(view, document))
+
+
+def _view(view: View, document: Document) -> View:
+    for column, option in [(view.metric, "--metric"), (view.cost, "--minimize")]:
+        if column not in _MEASURES:
+            in_file = column in (document.data.get("plot") or {}).values()
+            place = document.place(("plot",)) if in_file else option
+            raise InputError(
+                f"there is no column {column!r}. {suggest(column, _MEASURES)}", place=place
+            )
+    return view
+
+
+def load(folder: str | Path) -> Results:
+    """The results stored in a folder."""
+    return Results.load(Path(folder))
+
+
+def plot(
+    *results: Results | str | Path,
+    out: str | Path | None = None,
+    x: str | None = None,
+    y: str | None = None,
+) -> Results:
+    """Draw stored results again, or several on the same axes; the figures are in `.figures`."""
+    loaded = [each if isinstance(each, Results) else load(each) for each in results]
+    shown = Results.overlay(loaded).viewed(metric=y, cost=x)
+    if out is not None:
+        shown.draw(Path(out))
+    return shown

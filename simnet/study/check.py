@@ -1,0 +1,93 @@
+"""`simnet check`: validate every cell, and say what a run would do."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from simnet.engine.forecast import forecast
+from simnet.engine.setup import Setup
+from simnet.network.spectrum import Interval
+from simnet.scenario.cells import Cell, expand
+from simnet.scenario.document import ScenarioLike
+from simnet.schema.errors import InputError
+from simnet.study.api import open_document
+from simnet.study.execute import shortest_gap
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Facts about the scenario as `run` would take it, and how many cells `sweep` would run.
+
+    `traffic` holds the expected traffic columns, unless the protocol branches. `rho` is None for
+    a protocol that does without W.
+    """
+
+    agents: int
+    links: int
+    rho: Interval | None
+    cells: int
+    traffic: dict[str, float] | None
+    lines: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+def check(
+    scenario: ScenarioLike,
+    *,
+    set: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+) -> Checked:
+    """Validate a scenario and all the cells of its sweep."""
+    document = open_document(scenario, set, plugins)
+    cells = expand(document, sweep=True)
+    try:
+        cell = expand(document, sweep=False)[0] if cells[0].choices else cells[0]
+    except InputError:
+        cell = cells[0]  # The sweep supplies a key that the scenario lacks.
+    topology, protocol = cell.network.topology, cell.scenario.protocol
+    rho = None if protocol.one_way else cell.network.weights.rho
+    lines = [*_describe(cell, rho), f"cells     {len(cells):,} × {cell.replicates:,} replicates"]
+    traffic = None
+    if protocol.branches:
+        lines.append("traffic   depends on the run")
+    else:
+        expected = forecast(
+            Setup(cell.world, cell.network, protocol, (cell.world.steps,), "batched")
+        )
+        traffic = expected.traffic
+        rough = "about " if protocol.uses_masks() or not cell.network.reliable else ""
+        lines.append(
+            f"traffic   {expected.phases:,} phases: {rough}{traffic['messages']:,.0f} messages, "
+            f"{traffic['bytes']:,.0f} bytes, cost {traffic['cost']:,.10g}"
+            + (f", {traffic['joules']:.4g} J" if traffic["joules"] else "")
+        )
+        if expected.phase_seconds > shortest_gap(cell):
+            span = "a phase takes" if cell.network.reliable else "rounds × timeout is"
+            lines.append(
+                f"warning   {span} {expected.phase_seconds:.4g} s, which exceeds the "
+                f"{shortest_gap(cell):.4g} s between phases: the network cannot keep up"
+            )
+    lines += [f"note      {note}" for note in (*topology.notes, *cell.world.source.notes)]
+    return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
+
+
+def _describe(cell: Cell, rho: Interval | None) -> Iterator[str]:
+    scenario, topology = cell.scenario, cell.network.topology
+    one_way = int((topology.reverse < 0).sum())
+    yield (
+        f"graph     {scenario.graph.kind}: {topology.agents:,} agents, "
+        f"{(topology.links - one_way) // 2:,} edges"
+        + (f" and {one_way:,} one-way links" if one_way else "")
+        + f", degree {topology.out_degree.min()} to {topology.out_degree.max()}"
+    )
+    if rho:
+        rule = scenario.weights if isinstance(scenario.weights, str) else "given"
+        exact = rho.high - rho.low < 1e-12
+        value = f"= {rho.high:.6g}" if exact else f"is between {rho.low:.12g} and {rho.high:.12g}"
+        yield f"weights   {rule}: ρ(W) {value}"
+    outputs, features = cell.world.source.theta.shape
+    yield f"data      {scenario.data.kind}: Θ is {outputs} × {features}, {cell.world.steps:,} steps"
+    yield f"protocol  {scenario.protocol.label or scenario.protocol.kind}"

@@ -1,0 +1,178 @@
+"""Running a list of cells to the end: reuse what is stored, compute the rest, make the tables."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+from simnet.report.choose import View
+from simnet.report.results import Results
+from simnet.scenario.cells import Cell
+from simnet.scenario.document import Document
+from simnet.scenario.written import scenario_text
+from simnet.schema.errors import InputError, SimnetError, listed
+from simnet.study.folder import claimed, default_folder, earlier_versions
+from simnet.study.identity import Identities, code_digest, digest, versions
+from simnet.study.store import Store
+from simnet.study.tables import make_tables, varied_keys, varied_settings
+from simnet.study.tasks import EngineChoice, Job, make_jobs, make_tasks
+from simnet.study.workers import run_tasks
+
+#: Stands for the folder under results/ that is named after the scenario and its digest.
+DEFAULT_FOLDER = "auto"
+MAX_TABLE_ROWS = 50_000_000
+
+
+class CellsFailed(SimnetError):
+    """Some cells raised an error. `results` holds the others, if there are any."""
+
+    def __init__(self, failures: Sequence[str], results: Results | None) -> None:
+        super().__init__("\n".join(failures))
+        self.failures, self.results = failures, results
+
+
+@dataclass(frozen=True)
+class Options:
+    out: str | Path | None = None
+    jobs: int | None = None
+    engine: EngineChoice = "auto"
+    plots: bool = True
+    force: bool = False
+    trace: bool = False
+    cluster: str | None = None
+    #: Is told each note as it arises, and the share of the work that is done.
+    say: Callable[[str], None] = lambda note: None
+    progress: Callable[[float], None] = lambda share: None
+
+
+def execute(document: Document, cells: Sequence[Cell], options: Options, view: View) -> Results:
+    """`view` is what the figures and the finding should show."""
+    _check_size(cells)
+    jobs = make_jobs(cells, options.engine, options.trace)
+    identities = Identities(cells)
+    notes = [n for cell in cells for n in (*cell.network.topology.notes, *cell.world.source.notes)]
+    notes = list(dict.fromkeys(notes))
+    for note in notes:
+        options.say(note)
+    counts = [(identities.of_cells[cell.number], cell.replicates) for cell in cells]
+    by_default = options.out == DEFAULT_FOLDER
+    folder = None if options.out is None else Path(options.out)
+    if by_default:
+        folder = default_folder(document.name, counts)
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(claimed(folder, dict(sorted(counts)), options.force, options.say))
+        store = Store(
+            folder, earlier_versions(folder) if folder and by_default and not options.force else ()
+        )
+        stack.callback(store.close)
+        keys = {
+            cell: digest(counts[cell.number][0], job.setup.engine, options.trace)
+            for job in jobs
+            for stage in job.cells
+            for cell in stage
+        }
+        failures = _compute(jobs, keys, store, options, varied_keys(cells))
+        good = [cell for cell in cells if cell not in failures]
+        if not good:
+            raise CellsFailed(list(failures.values()), None)
+        tables = make_tables(
+            ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good),
+            varied_keys(cells),
+        )
+        manifest = {
+            "name": document.name,
+            "varied": varied_keys(cells),
+            "label": cells[0].scenario.protocol.label or cells[0].scenario.protocol.kind,
+            "view": asdict(view),
+            "engines": sorted({job.setup.engine for job in jobs}),
+            "notes": notes + _backlog(good, tables["summary"]["lag"].tolist()),
+            "failures": list(failures.values()),
+            "versions": versions(),
+            "code": code_digest(),
+            "inputs": identities.inputs,
+            "shown_scenario": scenario_text(document, cells, lambda path: path.name),
+            "cells": dict(sorted(counts)),
+        }
+        for note in manifest["notes"][len(notes) :]:  # type: ignore[index]
+            options.say(note)
+        results = Results(tables, manifest, scenario_text(document, cells))
+        if folder:
+            results.save(folder, options.plots)
+    if failures:
+        raise CellsFailed(list(failures.values()), results)
+    return results
+
+
+def _check_size(cells: Sequence[Cell]) -> None:
+    rows = sum(
+        len(cell.world.records)
+        + cell.replicates
+        + cell.world.agents * (1 + cell.world.source.theta.size // 4)
+        for cell in cells
+    )
+    if rows > MAX_TABLE_ROWS:
+        raise InputError(
+            f"The tables would have about {rows:,} rows; the limit is {MAX_TABLE_ROWS:,}. "
+            "Use fewer cells or replicates, or a larger record_every."
+        )
+
+
+def _compute(
+    jobs: Sequence[Job],
+    keys: dict[Cell, str],
+    store: Store,
+    options: Options,
+    varied: Sequence[str],
+) -> dict[Cell, str]:
+    """Fill the store. Returns what went wrong, by cell."""
+    reused = 0
+
+    def stored(cell: Cell) -> list[range]:
+        nonlocal reused
+        ranges = store.ranges(keys[cell], cell.replicates)
+        reused += sum(map(len, ranges))
+        return ranges
+
+    tasks = make_tasks(jobs, stored)
+    if reused:
+        options.say(f"Reusing {reused:,} stored replicates.")
+    failures: dict[Cell, str] = {}
+    for task, finished in run_tasks(tasks, options.jobs, options.cluster, options.progress):
+        outcomes = {}
+        for job, results in zip(task.jobs, finished, strict=True):
+            for cells, result in zip(job.cells, results, strict=True):
+                for cell in cells:
+                    if not isinstance(result, str):
+                        outcomes[keys[cell], cell.replicates] = result
+                    elif cell not in failures:
+                        settings = [f"{k}={v}" for k, v in varied_settings(cell, varied).items()]
+                        name = (
+                            f"Cell {cell.number} ({', '.join(settings)})" if varied else "The run"
+                        )
+                        failures[cell] = f"{name} failed: {result}"
+                        options.say(failures[cell])
+        store.put(outcomes, task.replicates)
+    return failures
+
+
+def shortest_gap(cell: Cell) -> float:
+    """Seconds between the first two phases, which later gaps never undercut."""
+    firsts = islice(cell.scenario.protocol.phases(cell.world.steps), 2)
+    return next(((b - a) * cell.scenario.step_time for a, b in pairwise(firsts)), float("inf"))
+
+
+def _backlog(cells: Sequence[Cell], lags: Sequence[float]) -> list[str]:
+    late = {
+        cell.number: lag
+        for cell, lag in zip(cells, lags, strict=True)
+        if not cell.scenario.protocol.branches and lag > shortest_gap(cell) * (1 + 1e-9)
+    }
+    if not late:
+        return []
+    where = f" in cells {listed(late)}" if len(cells) > 1 else ""
+    return [
+        f"The network cannot keep up{where}: a phase was still running when the next was due, "
+        f"and estimates lag by up to {max(late.values()):,.4g} s. Talk less, or less often."
+    ]

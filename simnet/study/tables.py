@@ -1,0 +1,136 @@
+"""From the outcomes of cells to the tables that users read."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from simnet.engine.outcome import Columns, Outcome, merge, stack
+from simnet.report.choose import pareto_front
+from simnet.scenario.cells import Cell
+from simnet.scenario.document import split_key
+from simnet.scenario.written import brief
+from simnet.schema.base import Array
+from simnet.schema.units import NANOSECONDS
+
+_ERRORS = ("error", "error_low", "error_high", "error_worst", "mse", "error_q95")
+_BASELINES = ("local_error", "pooled_error", "distance_to_pooled")
+_TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropped")
+#: Columns come in this order, and then any others.
+ORDER = (*_ERRORS, *_BASELINES, *_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag")
+_QUANTILE = 0.95
+
+
+def varied_keys(cells: Sequence[Cell]) -> list[str]:
+    return list(dict.fromkeys(choice.dotted for cell in cells for choice in cell.choices))
+
+
+def varied_settings(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
+    return {key: brief(cell.setting(split_key(key))) for key in keys}
+
+
+def make_tables(
+    finished: Iterable[tuple[Cell, Iterable[Outcome]]], keys: Sequence[str]
+) -> dict[str, Columns]:
+    """`keys` are the varied ones."""
+    parts: dict[str, list[Columns]] = defaultdict(list)
+    settings: dict[int, dict[str, Any]] = {}
+    for cell, outcomes in finished:
+        settings[cell.number] = varied_settings(cell, keys)
+        count = cell.world.agents * cell.replicates
+        with np.errstate(over="ignore", invalid="ignore"):
+            outcome = merge(outcomes, tail_length=math.ceil((1 - _QUANTILE) * count) + 2)
+            tables = _cell_tables(cell, outcome)
+        for name, table in tables.items():
+            rows = len(next(iter(table.values())))
+            parts[name].append({"cell": np.full(rows, cell.number), **table})
+    tables = {name: stack(each) for name, each in parts.items()}
+    for name in ("summary", "curves"):
+        row = np.searchsorted(list(settings), tables[name]["cell"])
+        varied = {key: _column([each[key] for each in settings.values()])[row] for key in keys}
+        # A varied key such as `replicates` is a column already.
+        tables[name] = {"cell": tables[name]["cell"], **varied} | tables[name] | varied
+    summary = tables["summary"]
+    summary["pareto"] = pareto_front(summary["bytes"], summary["error"])
+    return tables
+
+
+def _column(values: list[Any]) -> Array:
+    if all(type(value) in (int, float) or value is None for value in values):
+        return np.array([np.nan if value is None else value for value in values])
+    return np.array(values, object)
+
+
+def _in_order(columns: Columns, *first: str) -> Columns:
+    return {name: columns[name] for name in (*first, *ORDER, *columns) if name in columns}
+
+
+def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
+    world, topology, count = cell.world, cell.network.topology, outcome.replicates
+    names = np.array(topology.names, object)
+    means = {name: total / count for name, total in outcome.curves.items()}
+    margin = _margin(means.pop("spread") * count, count, cell)
+    means["error_low"] = np.maximum(means["error"] - margin, 0)
+    means["error_high"] = means["error"] + margin
+    summary = {name: values[-1:] for name, values in means.items()}
+    for name, values in outcome.by_replicate.items():
+        if name not in summary:
+            known = ~np.isnan(values)
+            summary[name] = np.array([values[known].sum() / known.sum()])
+    summary["error_q95"] = _upper_quantile(outcome.tail["error"], world.agents * count)
+    summary["replicates"] = np.array([count])
+    curves = {name: values[:-1] for name, values in means.items()}
+    curves |= {"step": world.records, "time": world.records * world.step_time / NANOSECONDS}
+    agents = {name: total / count for name, total in outcome.by_agent.items()}
+    if topology.positions is not None:
+        agents["x"], agents["y"] = topology.positions.T
+    tables = {
+        "summary": _in_order(summary),
+        "curves": _in_order(curves, "step"),
+        "replicates": _in_order(
+            {"replicate": np.arange(count), **outcome.by_replicate}, "replicate"
+        ),
+        "agents": _in_order({"agent": names, **agents}, "agent"),
+        "estimates": _estimates(cell, outcome.first, names),
+    }
+    # A row for each link of each cell would dwarf all else, and the picture shows one cell.
+    if cell.number == 0 or topology.links <= 1000:
+        ends = {"sender": names[topology.sender], "receiver": names[topology.receiver]}
+        tables["links"] = {**ends, "bytes": outcome.by_link["bytes"] / count}
+    trace = {
+        k.removeprefix("trace."): v for k, v in outcome.first.items() if k.startswith("trace.")
+    }
+    if trace:
+        tables["trace"] = trace | {
+            end: names[trace[end].astype(int)] for end in ("sender", "receiver")
+        }
+    return tables
+
+
+def _margin(spread: Array, count: int, cell: Cell) -> Array:
+    """Half of the 95% interval of a mean, by Student's t. One random replicate gives none."""
+    if count == 1:
+        random = cell.world.source.random or cell.network.random or cell.scenario.protocol.random
+        return np.full_like(spread, np.nan if random else 0)
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(count - 1, 0.975) * np.sqrt(spread / (count - 1) / count))
+
+
+def _upper_quantile(tail: Array, count: int) -> Array:
+    """The quantile of `count` values, from the largest of them, interpolated as NumPy does."""
+    rank = _QUANTILE * (count - 1) - (count - len(tail))
+    return np.array([np.interp(rank, np.arange(len(tail)), np.sort(tail))])
+
+
+def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:
+    source, values = cell.world.source, first["estimates"].transpose(2, 0, 1)
+    agent, output, feature = np.indices(values.shape).reshape(3, -1)
+    return {
+        "agent": agents[agent],
+        "output": np.array(source.output_names, object)[output],
+        "feature": np.array(source.feature_names, object)[feature],
+        "value": values.ravel(),
+    }

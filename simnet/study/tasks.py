@@ -1,0 +1,148 @@
+"""Cutting cells and replicates into tasks. The cuts never depend on the number of workers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from simnet.engine.agents import shares_events
+from simnet.engine.setup import Engine, Setup, World
+from simnet.estimation.packing import packed_size
+from simnet.protocols.base import Scheduled
+from simnet.scenario.cells import Cell
+from simnet.schema.errors import InputError
+
+EngineChoice = Literal["auto", "agents", "batched"]
+
+_CHUNKS = (500, 250, 100, 50, 25, 10, 5, 2, 1)
+_CHUNK_NUMBERS = 200_000
+_MOST_SETUPS = 32
+_MOST_STOPS = 256
+#: `auto` keeps a process for each agent while the whole study takes under this many seconds.
+_UNNOTICED_SECONDS = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A setup, and for each of its stops the cells that it serves."""
+
+    setup: Setup
+    cells: tuple[tuple[Cell, ...], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Jobs of one world, on one chunk of replicates."""
+
+    jobs: tuple[Job, ...]
+    replicates: range
+    seconds: float
+
+
+def seconds_needed(setup: Setup, replicates: int) -> float:
+    """A rough guess, good enough to choose an engine and to size tasks. Sampling is apart."""
+    world, network = setup.world, setup.network
+    phases = setup.protocol.phase_count(world.steps)
+    rounds = phases * int(getattr(setup.protocol, "rounds", None) or 2)
+    links, size = network.topology.links, packed_size(*world.source.theta.shape)
+    scoring = len(world.records) * (1e-4 + 1e-8 * world.agents * replicates * size)
+    if setup.engine == "agents":
+        environments = 1 if shares_events(setup) else replicates
+        events = 2e-6 * rounds * (links + 10 * network.random) + 4e-5 * phases * world.agents
+        return scoring + environments * events + 2e-9 * rounds * links * size * replicates
+    if network.random or not network.reliable:
+        return scoring + rounds * (1e-4 + links * replicates * (4e-8 + 1e-9 * size))
+    return scoring + 3e-5 * phases
+
+
+def make_jobs(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[Job]:
+    """Cells that differ only in `stop` share one setup, where the protocol allows it."""
+    groups: dict[Hashable, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        protocol = cell.scenario.protocol
+        ignored = ("label", "stop") if protocol.stop_is_prefix else ("label",)
+        settings = repr([(key, value) for key, value in protocol if key not in ignored])
+        groups[cell.world, cell.network, cell.replicates, type(protocol), settings].append(cell)
+        if protocol.branches and engine == "batched":
+            raise InputError(
+                f"{protocol.kind} cannot run on the batched engine. Use --engine auto."
+            )
+    jobs = [job for group in groups.values() for job in _jobs(group, "agents", trace)]
+    slowly = sum(seconds_needed(job.setup, job.cells[0][0].replicates) for job in jobs)
+    if engine == "batched" or (engine == "auto" and slowly > _UNNOTICED_SECONDS):
+        jobs = [
+            job
+            if job.setup.protocol.branches
+            else replace(job, setup=replace(job.setup, engine="batched"))
+            for job in jobs
+        ]
+    return jobs
+
+
+def _jobs(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[Job]:
+    by_stop: dict[int, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        protocol, steps = cell.scenario.protocol, cell.world.steps
+        by_stop[protocol.last_step(steps) if isinstance(protocol, Scheduled) else steps].append(
+            cell
+        )
+    stops = sorted(by_stop)
+    for first in range(0, len(stops), _MOST_STOPS):
+        some = tuple(stops[first : first + _MOST_STOPS])
+        last = by_stop[some[-1]][0]
+        setup = Setup(last.world, last.network, last.scenario.protocol, some, engine, trace)
+        yield Job(setup, tuple(tuple(by_stop[stop]) for stop in some))
+
+
+def only(job: Job, stages: Sequence[int]) -> Job:
+    """The job cut down to some of its stops."""
+    protocol = job.cells[stages[-1]][0].scenario.protocol
+    setup = replace(job.setup, protocol=protocol, stops=tuple(job.setup.stops[s] for s in stages))
+    return Job(setup, tuple(job.cells[stage] for stage in stages))
+
+
+def chunk_size(setup: Setup) -> int:
+    """Enough replicates to hide Python's overhead, and few enough to stay near the cache."""
+    world, network = setup.world, setup.network
+    if setup.engine == "agents" and not shares_events(setup):
+        return max(1, min(10, 1000 // world.agents))
+    numbers = world.agents * packed_size(*world.source.theta.shape)
+    numbers = max(numbers, network.topology.links * (16 if network.random else 1))
+    if network.faults:
+        numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
+    return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)
+
+
+def make_tasks(jobs: Sequence[Job], done: Callable[[Cell], list[range]]) -> list[Task]:
+    """Tasks for the replicates that are not `done`."""
+    wanted: dict[tuple[World, range], list[Job]] = defaultdict(list)
+    for job in jobs:
+        stages: dict[range, list[int]] = defaultdict(list)
+        for stage, (cell, *_) in enumerate(job.cells):
+            for chunk in _gaps(done(cell), cell.replicates, chunk_size(job.setup)):
+                stages[chunk].append(stage)
+        for chunk, some in stages.items():
+            wanted[job.setup.world, chunk].append(only(job, some))
+    return [task for (_, chunk), group in wanted.items() for task in _tasks(group, chunk)]
+
+
+def _gaps(done: list[range], replicates: int, chunk: int) -> Iterator[range]:
+    first = 0
+    for stored in [*done, range(replicates, replicates)]:
+        while first < stored.start:
+            yield range(first, first := min(stored.start, (first // chunk + 1) * chunk))
+        first = stored.stop
+
+
+def _tasks(jobs: list[Job], replicates: range) -> Iterator[Task]:
+    """Jobs stay together until they outweigh the drawing of the samples that they share."""
+    world = jobs[0].setup.world
+    sampling = 1.2e-8 * world.steps * world.agents * len(replicates) * sum(world.source.theta.shape)
+    group: list[Job] = []
+    seconds = sampling
+    for job in jobs:
+        group.append(job)
+        seconds += seconds_needed(job.setup, len(replicates))
+        if job is jobs[-1] or len(group) == _MOST_SETUPS or seconds > max(1, 6 * sampling):
+            yield Task(tuple(group), replicates, seconds)
+            group, seconds = [], sampling

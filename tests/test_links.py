@@ -1,0 +1,166 @@
+"""Links against closed forms, published values, and a simulator that we did not write."""
+
+import numpy as np
+import pytest
+import simpy
+from hypothesis import given
+from hypothesis import strategies as st
+from ns.packet.packet import Packet
+from ns.port.port import Port
+from ns.port.wire import Wire
+from support import both_engines, final, samples_of, small
+
+import simnet
+from simnet.network.codecs import Float32, Float64, SharedExponent, Significant
+from simnet.network.radios import lora_airtime
+from simnet.protocols.base import Protocol
+
+PAIR = {"kind": "path", "agents": 2}
+
+
+def long_run(link, rounds=8000):
+    protocol = {"kind": "consensus", "period": 20, "rounds": rounds}
+    return simnet.run(
+        small(graph=PAIR, link=link, protocol=protocol, replicates=4), trace=True, engine="batched"
+    )
+
+
+@pytest.mark.parametrize(("burst", "length"), [(None, 1 / 0.8), (4, 4)])
+def test_loss_rate_and_burst_length(burst, length):
+    results = long_run({"loss": 0.2, "burst": burst, "latency": "1 ms"})
+    assert results.summary.dropped[0] / results.summary.messages[0] == pytest.approx(0.2, rel=0.05)
+    lost = np.concatenate(
+        [rows.arrived.isna() for _, rows in results.trace.groupby("sender")]
+    ).astype(int)
+    assert lost.sum() / np.sum(np.diff(lost) == 1) == pytest.approx(length, rel=0.08)
+
+
+def test_tries_for_each_message():
+    summary = long_run({"loss": 0.3, "retries": 3}, 4000).summary.iloc[0]
+    unacknowledged = 1 - 0.7**2
+    tries = (1 - unacknowledged**4) / (1 - unacknowledged)
+    assert summary.frames / summary.messages == pytest.approx(tries, rel=0.01)
+    assert summary.dropped / summary.messages == pytest.approx(0.3**4, rel=0.2)
+    assert summary.acks / summary.frames == pytest.approx(0.7, rel=0.01)
+
+
+def test_a_fragmented_message_needs_every_frame():
+    summary = long_run({"loss": 0.1, "max_payload": 16}, 4000).summary.iloc[0]
+    assert summary.frames == 3 * summary.messages
+    assert summary.delivered / summary.messages == pytest.approx(0.9**3, rel=0.015)
+
+
+def test_jitter_is_exponential():
+    trace = long_run({"latency": 1, "jitter": 0.5}, 5000).trace
+    extra = trace.arrived - trace.sent - 1
+    assert (extra.mean(), extra.std(), extra.min()) == pytest.approx((0.5, 0.5, 0), abs=0.02)
+
+
+def test_churn_keeps_agents_down_for_their_share_and_spell():
+    scenario = small(steps=4000, faults=[{"churn": {"up": 60, "down": 20}}])
+    down = ~samples_of(scenario, range(25)).present
+    assert down.mean() == pytest.approx(0.25, abs=0.015)
+    assert down.sum() / np.sum(np.diff(down.astype(int), axis=0) == 1) == pytest.approx(
+        20.7, rel=0.06
+    )
+
+
+def test_lora_airtimes_are_the_published_ones():
+    assert lora_airtime(10, 7) == 41_216_000
+    assert lora_airtime(50, 12) == 2_301_952_000
+
+
+@both_engines
+def test_lora_waits_out_its_duty_cycle(engine):
+    trace = simnet.run(
+        small(graph=PAIR, link={"preset": "lora"}, steps=5), trace=True, engine=engine
+    ).trace
+    airtime = lora_airtime(40 + 13, 7) / 1e9
+    assert trace.arrived[0] - trace.sent[0] == pytest.approx(airtime)
+    assert trace.sent[2] - trace.sent[0] == pytest.approx(100 * airtime)
+
+
+@both_engines
+def test_a_broadcast_is_charged_once_and_each_receiver_pays_its_energy(engine):
+    link = {"preset": "ieee802154", "broadcast": True, "cost_per_byte": 0.5}
+    results = simnet.run(
+        small(graph={"kind": "star", "agents": 4}, link=link, steps=5), engine=engine
+    )
+    summary = results.summary.iloc[0]
+    assert (summary.messages, summary.delivered, summary.bytes, summary.cost) == (
+        8,
+        12,
+        8 * 57,
+        8 + 4 * 57,
+    )
+    assert (summary.payload_bytes, summary.header_bytes) == (8 * 40, 8 * 17)
+    hub, leaf = 2 * 57 * (1.67 + 3 * 1.8), 2 * 57 * (1.67 + 1.8)
+    np.testing.assert_allclose(results.agents.joules * 1e6, [hub, leaf, leaf, leaf])
+
+
+@pytest.mark.parametrize("kind", ["consensus", "push_sum", "gossip", "tree"])
+@pytest.mark.parametrize(
+    "trouble", [{"link": {"loss": 1, "burst": 2}}, {"faults": [{"agent": i} for i in range(4)]}]
+)
+def test_total_failure_neither_hangs_nor_gives_nan(kind, trouble):
+    protocol = {"kind": kind, "period": 5} | ({} if kind == "tree" else {"rounds": 2})
+    summary = final(small(protocol=protocol, **trouble))
+    assert summary.delivered == 0
+    assert np.isfinite(summary.to_numpy(float)).all()
+
+
+@pytest.mark.parametrize(("bandwidth", "latency"), [(8000, 0.05), (800, 0), (80_000, 2)])
+def test_queueing_agrees_with_ns_py(bandwidth, latency):
+    rng = np.random.default_rng(1)
+    gaps = np.round(rng.exponential(0.15, 60) * rng.integers(0, 2, 60), 3).tolist()
+    counts = rng.integers(1, 20, 60).tolist()
+
+    class Bursts(Protocol):
+        kind, branches = "bursts", True
+
+        def run(self, agent):
+            for gap, count in zip(gaps, counts, strict=True) if agent.index == 0 else ():
+                yield from agent.sleep(gap)
+                agent.send(1, np.zeros((count, 1, 1)))
+
+    env, arrivals = simpy.Environment(), []
+    port = Port(env, rate=bandwidth)
+    port.out = Wire(env, delay_dist=lambda: latency)
+    port.out.out = type("Sink", (), {"put": lambda self, packet: arrivals.append(env.now)})()
+
+    def source():
+        for number, (gap, count) in enumerate(zip(gaps, counts, strict=True)):
+            yield env.timeout(gap)
+            port.put(Packet(env.now, 8 * count + 10, number))
+
+    env.process(source())
+    env.run()
+    link = {"bandwidth": bandwidth, "latency": latency, "header_bytes": 10}
+    trace = simnet.run(small(graph=PAIR, link=link, protocol=Bursts()), trace=True).trace
+    np.testing.assert_allclose(trace.arrived, arrivals, atol=1e-8)
+
+
+codecs = st.one_of(
+    st.sampled_from([Float64(), Float32()]),
+    st.builds(Significant, bits=st.integers(1, 53)),
+    st.builds(SharedExponent, bits=st.integers(2, 52)),
+)
+
+
+@given(codecs, st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=9))
+def test_a_codec_is_charged_the_length_of_bytes_that_decode_to_what_it_delivers(codec, values):
+    values = np.array(values)
+    message = codec.encode(values)
+    assert len(message) == codec.size(len(values))
+    np.testing.assert_array_equal(codec.decode(message, len(values)), codec.round(values))
+    np.testing.assert_array_equal(codec.round(codec.round(values)), codec.round(values))
+
+
+@given(st.integers(2, 30))
+def test_rounding_errors_are_within_their_bounds(bits):
+    values = np.random.default_rng(bits).normal(size=(5, 200)) * np.logspace(-20, 20, 200)
+    assert np.all(
+        np.abs(Significant(bits=bits).round(values) - values) <= 2.0**-bits * np.abs(values)
+    )
+    error = np.abs(SharedExponent(bits=bits).round(values) - values)
+    assert np.all(error <= np.abs(values).max(axis=0) / (2 ** (bits - 1) - 0.5))
