@@ -1,7 +1,7 @@
 """Feature means and scales that differ by feature, by agent and over time."""
 
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationInfo, WrapValidator
@@ -12,8 +12,6 @@ from simnet.schema.errors import InputError
 
 class Pattern(Kind):
     """A named rule that gives a number for each step, feature and agent."""
-
-    moves: ClassVar[bool] = False
 
     @abstractmethod
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
@@ -53,7 +51,6 @@ class Wave(Between):
     """A sine between `low` and `high`, `period` steps long; each agent and feature has a phase."""
 
     kind = "wave"
-    moves = True
     period: Positive
 
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
@@ -65,7 +62,6 @@ class Ramp(Between):
     """From `low` at step 0 to `high` at step `steps`, and level after that."""
 
     kind = "ramp"
-    moves = True
     steps: Positive
 
     def at(self, step: Array, feature: Array, agent: Array) -> Array:

@@ -4,7 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from simnet.estimation.families import GAUSSIAN, Family
 from simnet.schema.base import Array, Kind
+from simnet.schema.errors import InputError
+
+INTERCEPT = "intercept"
+MAX_WIDTH = 2000
+
+
+def check_width(outputs: int, features: int, key: str) -> None:
+    if outputs + features > MAX_WIDTH:
+        problem = f"gives {features:,} features and {outputs:,} outputs; the limit is {MAX_WIDTH:,}"
+        raise InputError(f"{problem} together.", key)
 
 
 @dataclass(frozen=True)
@@ -41,10 +52,11 @@ class Source(ABC):
     theta: Array
     feature_names: Sequence[str]
     output_names: Sequence[str]
+    family: Family = GAUSSIAN
     #: Whether replicates have different samples.
     random = True
-    #: The step after which no agent draws anything, if there is one.
-    length: int | None = None
+    #: How many samples each agent has, if they run out.
+    rows: Array | None = None
     #: What the user should be told about how the data were read.
     notes: Sequence[str] = ()
 

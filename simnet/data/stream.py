@@ -7,9 +7,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from simnet.data.source import Samples, Source
+from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.packing import packed_size, sum_products
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
+from simnet.schema.randomness import Purpose, generator
 
 WINDOW_NUMBERS = 2**20
 _KEPT_SUMS = 4
@@ -56,11 +58,14 @@ class Stream:
         replicates: range,
         steps: int,
         record_every: int,
+        seed: int,
         awake: Callable[[range], Array] | None = None,
     ) -> None:
         self.outputs, self.features = source.theta.shape
         self.batch = (agents, len(replicates))
-        self.steps = steps
+        self.steps, self.family = steps, source.family
+        self._seed, self._replicates = seed, replicates
+        self._likelihood: Likelihood | None = None
         self._theta = source.theta[..., None, None]
         self._read, self._awake = source.open(replicates), awake
         per_step = (self.outputs + self.features) * agents * len(replicates)
@@ -104,6 +109,20 @@ class Stream:
             presence.append(everyone if present is None else present[rows, agents, replicates])
             step = window.steps.stop
         return Samples(np.concatenate(parts), self.features, np.concatenate(presence))
+
+    def likelihood(self) -> Likelihood:
+        """Of every agent's rows, shuffled, since pilots cut them into blocks."""
+        if self._likelihood is None:
+            samples = self.samples(range(1, self.steps + 1), slice(None), slice(None))
+            present = np.asarray(samples.present).T
+            shuffles = [generator(self._seed, Purpose.SHUFFLE, r) for r in self._replicates]
+            order = np.argsort([rng.random(present.shape[1:]) for rng in shuffles] + ~present)
+            count = present.sum(axis=-1)
+            in_order = Likelihood(
+                self.family, samples.x.transpose(3, 2, 0, 1), samples.y[:, 0].T, count
+            )
+            self._likelihood = in_order.reordered(order, count)
+        return self._likelihood
 
     def reach(self, step: int) -> None:
         """Draw the samples up to `step`, even if nobody has asked for them."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from simnet.data.linear import GaussianData, check_width
+from simnet.data.linear import GaussianData
+from simnet.data.source import check_width
 from simnet.schema.base import Array, Count, Matrix
 from simnet.schema.errors import InputError
 

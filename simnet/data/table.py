@@ -8,15 +8,13 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from simnet.data.linear import check_width
-from simnet.data.source import Data, Reader, Samples, Source
+from simnet.data.source import INTERCEPT, Data, Reader, Samples, Source, check_width
+from simnet.estimation.families import OF_TABLES
 from simnet.estimation.pooled_fit import pooled_fit
 from simnet.schema.base import Array, FilePath, KeyedProblem, Name
 from simnet.schema.errors import InputError, listed, under
 from simnet.schema.numerals import DecimalMark, numbers
 from simnet.schema.sheet import Grid
-
-INTERCEPT = "intercept"
 
 
 def _as_list(value: Any) -> Any:
@@ -42,7 +40,7 @@ class Table(Data):
     features: Names
     response: Annotated[Names, Field(min_length=1)]
     intercept: bool = True
-    family: Literal["gaussian"] = "gaussian"
+    family: Literal["gaussian", "logistic", "probit", "poisson"] = "gaussian"
     only_in_graph: bool = False
     decimal: DecimalMark | None = None
     sheet: Name | None = None
@@ -53,6 +51,8 @@ class Table(Data):
         for name in names:
             if names.count(name) > 1:
                 raise KeyedProblem(f"{name!r} is used twice. Remove one.", "features")
+        if len(self.response) > 1 and self.family != "gaussian":
+            raise KeyedProblem(f"must be one column for {self.family} regression.", "response")
         if not self.feature_names:
             raise KeyedProblem("is empty. Name a column, or keep the intercept.", "features")
         return self
@@ -69,6 +69,10 @@ class Table(Data):
             wanted = [*numeric, self.agent] if self.agent else numeric
             sheet = Grid(self.path, self.sheet).named(wanted)
             values = numbers(sheet, numeric, self.decimal)
+            family = OF_TABLES[self.family]
+            for row in np.flatnonzero(~family.admits(values[-1]))[:1]:
+                problem = f"{numeric[-1]} is {values[-1, row]:g}, but {self.family} needs it"
+                raise sheet.error(row, f"{problem} {family.responses}. Recode it.")
             owners = sheet.filled(self.agent).tolist() if self.agent else None
         if self.intercept:
             values = np.vstack([np.ones(values.shape[1]), values])
@@ -118,13 +122,14 @@ class TableSource(Source):
         self, table: Table, values: Array, owner: Array, agents: int, notes: list[str]
     ) -> None:
         self.feature_names, self.output_names = table.feature_names, table.response
-        self.notes = notes
+        self.notes, self.family = notes, OF_TABLES[table.family]
         features = len(self.feature_names)
         with under("features"):
-            self.theta = pooled_fit(values[:features], values[features:], self.feature_names)
+            self.theta = pooled_fit(
+                values[:features], values[features:], self.feature_names, self.family
+            )
         self._values = values[:, np.argsort(owner, kind="stable")]
-        self._rows = np.bincount(owner, minlength=agents)
-        self.length = int(self._rows.max())
+        self.rows = self._rows = np.bincount(owner, minlength=agents)
 
     def open(self, replicates: range) -> Reader:
         first_row = np.cumsum(self._rows) - self._rows

@@ -30,16 +30,11 @@ from simnet.schema.randomness import Purpose, generator
 from simnet.schema.units import NANOSECONDS, NEVER
 
 
-def shares_events(setup: Setup) -> bool:
-    """Whether all replicates have the same sequence of events, and so one environment."""
-    return not (setup.network.random or setup.protocol.uses_masks() or setup.protocol.branches)
-
-
 class AgentsSimulation(Simulation):
     def __init__(self, setup: Setup, stream: Stream, replicates: range) -> None:
         super().__init__(setup, stream, replicates)
         self.noticeboard = Noticeboard(self.recorder, stream)
-        width = len(replicates) if shares_events(setup) else 1
+        width = len(replicates) if setup.shares_events else 1
         self._groups: list[tuple[simpy.Environment, Post, list[OneAgent]]] = []
         for first in range(0, len(replicates), width):
             env, columns = simpy.Environment(), slice(first, first + width)
@@ -103,7 +98,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
         return operation
 
     def _talks(self, where: Array | None) -> bool:
-        self._check_mask(where)
+        where = self._checked_mask(where)
         return where is None or bool(np.all(where))
 
     def _heard(self, operation: Operation) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ class AllAgents(SimulatedAgent):
         self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
     ) -> Wait[Received[Payload]]:
         yield from ()
-        self._check_mask(where)
+        where = self._checked_mask(where)
         layout, route = Layout(value, codec), self._network.everywhere
         arrived = self._send(route, layout.size, where)
         heard = layout.round(layout.pack(value, self.batch)).take(route.sender, axis=1)
@@ -88,7 +88,7 @@ class AllAgents(SimulatedAgent):
     ) -> Wait[Mixable]:
         if not codec.exact:
             return (yield from super().mix(value, rounds, codec, where))
-        self._check_mask(where)
+        where = self._checked_mask(where)
         network = self._network
         layout = Layout(value, codec)
         arrived = self.clocks.send(
@@ -108,7 +108,7 @@ class AllAgents(SimulatedAgent):
         self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
     ) -> Wait[Reduced[Payload]]:
         yield from ()
-        self._check_mask(where)
+        where = self._checked_mask(where)
         layout, route = Layout(value, codec), self._network.up
         arrived = self._send(route, layout.size, where)
         totals = layout.pack(value, self.batch)
@@ -129,14 +129,14 @@ class AllAgents(SimulatedAgent):
         self, value: Payload | None, codec: Codecs = FLOAT64, where: Array | None = None
     ) -> Wait[Received[Payload]]:
         yield from ()
-        self._check_mask(where)
+        where = self._checked_mask(where)
         layout, route = Layout(value, codec), self._network.down
         numbers = layout.round(layout.pack(value, (1, self.batch[1])))
         if where is None and self.reliable:
             self._send(route, layout.size, None)
             everyone = np.broadcast_to(numbers, (layout.count, *self.batch))
             return Received(layout.unpack(everyone), np.ones(self.batch, bool))
-        has = np.zeros((self.batch[0], 1 if where is None else self.batch[1]), bool)
+        has = np.zeros((self.batch[0], 1 if where is None else where.shape[-1]), bool)
         has[self._network.tree.root] = True if where is None else np.ravel(where)
         arrived = np.broadcast_to(has, self.batch).copy()
         arrived[route.receiver] = self._send(route, layout.size, has)

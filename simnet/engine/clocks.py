@@ -44,7 +44,7 @@ class Clocks:
         self._channel = Channel(network.table, seed, replicates)
         self.outages = Outages(network.faults, seed, replicates) if network.faults else None
         self._columns = slice(0, len(replicates))
-        width = len(replicates) if network.random or setup.protocol.uses_masks() else 1
+        width = 1 if setup.shares_events else len(replicates)
         self._reusable = network.reliable and not network.random
         self._room = _REMEMBERED_NUMBERS
         queues = network.topology.agents if network.table.link.broadcast else network.topology.links

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
+
 from simnet.engine.batched import BatchedSimulation
 from simnet.engine.run import open_stream
 from simnet.engine.setup import Setup
@@ -27,12 +29,14 @@ def forecast(setup: Setup) -> Forecast:
     )
     lasts = 0
     for step in firsts:
-        simulation.advance(step)
+        with np.errstate(over="ignore", invalid="ignore"):
+            simulation.advance(step)
         if not lasts:
             clocks = simulation.everyone.clocks
             end = clocks.span[1] if setup.network.reliable else clocks.deadline
             lasts = end - step * world.step_time
     simulation.ledger.close()
-    one, two = simulation.ledger.by_replicate(0), simulation.ledger.by_replicate(len(firsts) // 2)
+    first, second = (0, len(firsts) // 2) if protocol.last_round() is None else (-1, -1)
+    one, two = simulation.ledger.by_replicate(first), simulation.ledger.by_replicate(second)
     traffic = {name: (one[name] + (count - 1) * (two[name] - one[name])).item() for name in one}
     return Forecast(count, traffic, lasts / NANOSECONDS)

@@ -26,14 +26,14 @@ def stackable(framing: Framing, replicates: int) -> int:
 class Ledger:
     """Counters over time, by replicate and by link.
 
-    A `stage` is the first of the setup's stops that includes a phase, so the counters of a cell
-    are those of all stages up to its own.
+    A `stage` is the first of the setup's stops that includes a phase, or else a round, so the
+    counters of a cell are those of all stages up to its own.
     """
 
     def __init__(self, setup: Setup, replicates: int) -> None:
         self._table, self._boundaries = setup.network.table, setup.world.boundaries
         self._replicates, self._step_time = replicates, setup.world.step_time
-        stages, counters = len(setup.stops), (len(DIRECTIONS), len(COUNTERS))
+        stages, counters = setup.stages, (len(DIRECTIONS), len(COUNTERS))
         self._over_time = np.zeros((stages, len(self._boundaries) + 1, *counters))
         self._by_replicate = np.zeros((stages, replicates, *counters))
         self._by_link = np.zeros((stages, len(COUNTERS), setup.network.topology.links))

@@ -9,6 +9,9 @@ from simnet.schema.base import Array
 
 Columns = dict[str, Array]
 
+#: Beside each reported figure, `by_agent` holds under this prefix how often it was reported.
+REPORTS = "reports of "
+
 
 @dataclass
 class Outcome:
@@ -58,7 +61,7 @@ def merge(outcomes: Iterable[Outcome], tail_length: int) -> Outcome:
 
 
 def _add(first: Columns, second: Columns) -> Columns:
-    return {name: total + second[name] for name, total in first.items()}
+    return first | {name: first.get(name, 0) + total for name, total in second.items()}
 
 
 def stack(tables: list[Columns]) -> Columns:

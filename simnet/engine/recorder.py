@@ -94,8 +94,9 @@ class Recorder:
     def __init__(self, setup: Setup, replicates: int) -> None:
         self._boundaries = setup.world.boundaries
         self._batch = (setup.world.agents, replicates)
-        self.holdings = [Holdings(self._boundaries) for _ in setup.stops]
-        self.finished = np.zeros((len(setup.stops), replicates), np.int64)
+        self.holdings = [Holdings(self._boundaries) for _ in range(setup.stages)]
+        self.finished = np.zeros((setup.stages, replicates), np.int64)
+        self.standard_errors: Array | None = None
         self._figures: dict[str, dict[int, Array]] = {}
 
     def record_of(self, time: int) -> int:

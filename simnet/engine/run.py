@@ -7,7 +7,7 @@ import numpy as np
 from simnet.data.stream import Stream
 from simnet.engine.agents import AgentsSimulation
 from simnet.engine.batched import BatchedSimulation
-from simnet.engine.outcome import Outcome
+from simnet.engine.outcome import REPORTS, Outcome
 from simnet.engine.scoring import Judge
 from simnet.engine.setup import Setup, World
 from simnet.engine.simulation import Simulation
@@ -36,7 +36,9 @@ def open_stream(world: World, replicates: range) -> Stream:
         def awake(steps: range) -> Array:
             return outages.awake(np.array(steps) * world.step_time)
 
-    return Stream(world.source, world.agents, replicates, world.steps, world.record_every, awake)
+    return Stream(
+        world.source, world.agents, replicates, world.steps, world.record_every, world.seed, awake
+    )
 
 
 def simulate(
@@ -47,9 +49,7 @@ def simulate(
     stream = open_stream(world, replicates)
     simulations = [ENGINES[setup.engine](setup, stream, replicates) for setup in setups]
     judge = Judge(stream)
-    scores = [
-        np.empty((len(setup.stops), len(world.records) + 1, len(_SCORES))) for setup in setups
-    ]
+    scores = [np.empty((setup.stages, len(world.records) + 1, len(_SCORES))) for setup in setups]
 
     def record(number: int) -> None:
         baselines = judge.local.totals[0], judge.pooled.totals[0]
@@ -83,9 +83,22 @@ def simulate(
             simulation.ledger.close()
         record(len(world.records))
         return [
-            [_outcome(simulation, stage, judge, rows) for stage, rows in enumerate(table)]
+            _outcomes(simulation, judge, table)
             for simulation, table in zip(simulations, scores, strict=True)
         ]
+
+
+def _outcomes(simulation: Simulation, judge: Judge, table: Array) -> list[Outcome]:
+    outcomes = [_outcome(simulation, stage, judge, rows) for stage, rows in enumerate(table)]
+    if simulation.setup.protocol.last_round() is None:
+        return outcomes
+    # The stages are rounds, and the end of each is a point on the one cell's curve.
+    points, last = [*outcomes, outcomes[-1]], outcomes[-1]
+    last.curves = {
+        name: np.array([each.curves[name][-1] for each in points]) for name in last.curves
+    }
+    last.curves["time"] = np.array([each.by_replicate["time"].sum() for each in points])
+    return [last]
 
 
 def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) -> Outcome:
@@ -107,13 +120,19 @@ def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) ->
         "time": np.maximum(ended, world.steps * world.step_time) / NANOSECONDS,
         "lag": np.broadcast_to(holdings.lag.max(axis=0) / NANOSECONDS, count),
     }
+    by_agent = {name: values.sum(axis=1) for name, values in per_agent.items()}
     for name, values in recorder.figures(stage).items():
         reported = ~np.isnan(values)
         by_replicate[name] = np.sum(values, axis=0, where=reported) / reported.sum(axis=0)
-    by_agent = {name: values.sum(axis=1) for name, values in per_agent.items()}
+        by_agent[name] = np.sum(values, axis=1, where=reported)
+        by_agent[f"{REPORTS}{name}"] = reported.sum(axis=1)
+    if judge.pooled_exists is not None:
+        by_replicate["no_pooled_fit"] = 1.0 - judge.pooled_exists
     first = {}
     if simulation.replicates[0] == 0:
         first["estimates"] = score.estimate[..., 0].copy()
+        if recorder.standard_errors is not None:
+            first["standard_errors"] = recorder.standard_errors
         first |= {f"trace.{name}": column for name, column in (ledger.trace() or {}).items()}
     return Outcome(
         dict(zip(_SCORES, scores.T, strict=True)) | ledger.over_time(stage),

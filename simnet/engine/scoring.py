@@ -6,13 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from simnet.data.stream import Stream
+from simnet.engine.baselines import Baselines
 from simnet.engine.recorder import Holdings, as_estimate
 from simnet.estimation.norms import spectral_norm, squared_frobenius
-from simnet.estimation.recursive import RecursiveFit
-from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
-
-_EVERYONE = slice(None)
 
 
 @dataclass(eq=False)
@@ -50,27 +47,17 @@ class Judge:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._shape = (stream.outputs, stream.features, *stream.batch)
-        self._recursive = RecursiveFit()
-        self.step = 0
+        self._baselines = Baselines(stream)
         self._truth = np.empty(0)
         self._scores: dict[int, tuple[object, Score, float]] = {}
         self._earlier = self._scores
 
     def advance(self, step: int) -> None:
-        stream, sums = self._stream, self._stream.sums(step)
-        truth = stream.truth(step)
+        truth = self._stream.truth(step)
         self._earlier = self._scores if truth is self._truth else {}
         self._scores, self._truth = {}, truth
-        self.local = Score(self._local_estimate(step, sums), truth)
-        self.pooled = Score(sums.pooled().solve(), truth)
-        self.step = step
-
-    def _local_estimate(self, step: int, sums: Sums) -> Array:
-        if step > self.step + 1 or step == self._stream.steps or self._stream.features < 4:
-            self._recursive = RecursiveFit()
-            return sums.solve()
-        sample = self._stream.samples(range(step, step + 1), _EVERYONE, _EVERYONE)
-        return self._recursive.update(sample.x[0], sample.y[0], lambda: sums)
+        local, pooled, self.pooled_exists = self._baselines.at(step)
+        self.local, self.pooled = Score(local, truth), Score(pooled, truth)
 
     def score(self, holdings: Holdings) -> tuple[Score, float]:
         """The score of what a cell holds, and the sum over replicates of distance_to_pooled."""

@@ -94,3 +94,14 @@ class Setup:
     stops: tuple[int, ...]
     engine: Engine
     trace: bool = False
+
+    @property
+    def shares_events(self) -> bool:
+        """Whether all replicates have the same sequence of events."""
+        return not (self.network.random or self.protocol.uses_masks() or self.protocol.branches)
+
+    @property
+    def stages(self) -> int:
+        """Results are kept apart by stage: for each stop, or for each round."""
+        last_round = self.protocol.last_round()
+        return len(self.stops) if last_round is None else last_round + 1

@@ -13,6 +13,7 @@ from simnet.engine.ledger import Ledger
 from simnet.engine.message import ProtocolError
 from simnet.engine.recorder import Recorder
 from simnet.engine.setup import Setup
+from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.spectrum import Interval
 from simnet.protocols.agent import Agent, Process, Wait
@@ -96,15 +97,39 @@ class SimulatedAgent(Agent):
         yield from self._wait_for(step, needs_from=min(steps.start, step))
         return self._stream.samples(steps, *self._part)
 
+    def likelihood(self) -> Wait[Likelihood]:
+        yield from self._wait_for(self.steps, needs_from=1)
+        everyones = self._stream.likelihood()
+        return everyones if self.batch == self._stream.batch else everyones.part(*self._part)
+
+    def likelihood_at_root(self, own: Likelihood) -> Likelihood:
+        root = self._network.tree.root - self._part[0].start
+        return own.part(slice(root, root + 1), slice(None))
+
+    def begin_round(self, number: int) -> None:
+        if not self._stage <= number < self._setup.stages:
+            raise ProtocolError("Rounds must rise, up to the protocol's last_round().")
+        self._stage = number
+
+    def publish_standard_errors(self, errors: Array) -> None:
+        if self._part[1].start == 0:
+            self._recorder.standard_errors = np.array(errors[:, :, 0, 0])
+
     def sample_count(self) -> Array:
         return self._stream.count(self.step)[self._part].astype(float)
 
     def report(self, name: str, value: Array | float, where: Array | None = None) -> None:
         self._recorder.report(name, value, where, self._stage, self._part)
 
+    def report_from_root(self, name: str, value: Array | float) -> None:
+        root = self._network.tree.root
+        self._recorder.report(
+            name, value, None, self._stage, (slice(root, root + 1), self._part[1])
+        )
+
     def report_coverage(self, samples: Array) -> None:
         taken = self._stream.count(self.step)[:, self._part[1]].sum(axis=0)
-        self.report("coverage", np.where(taken > 0, samples / np.maximum(taken, 1), 1))
+        self.report_from_root("coverage", np.where(taken > 0, samples / np.maximum(taken, 1), 1))
 
     def _wait_for(self, step: int, needs_from: int) -> Wait[None]:
         if not self.step <= step <= self.steps:
@@ -117,10 +142,15 @@ class SimulatedAgent(Agent):
         self._stage = min(bisect_left(self._setup.stops, step), len(self._setup.stops) - 1)
         self._begin_phase(due)
 
-    def _check_mask(self, where: Array | None) -> None:
-        protocol = self._setup.protocol
-        if where is not None and not (protocol.uses_masks() or protocol.branches):
-            raise ProtocolError("A protocol that talks under `where` must say so in uses_masks().")
+    def _checked_mask(self, where: Array | None) -> Array | None:
+        """Replicates that share their events can only have one mask among them."""
+        if where is None or not self._setup.shares_events:
+            return where
+        if np.any(where != where[:, :1]):
+            raise ProtocolError(
+                "If data decide who talks, the protocol must say so in uses_masks()."
+            )
+        return where[:, :1]
 
     def _check_estimate(self, estimate: Sums | Array) -> Sums | Array:
         if isinstance(estimate, Sums):

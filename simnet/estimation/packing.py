@@ -1,5 +1,6 @@
 """The layout in which α and β travel: the upper trapezoid of [β | αᵀ], row after row."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -45,3 +46,12 @@ def sum_products(samples: Array, features: int) -> Array:
     for row, first in enumerate(positions(outputs, features).diagonal()):
         np.einsum("tb,tjb->jb", flat[:, row], flat[:, row:], out=packed[first:][: width - row])
     return packed.reshape(-1, *batch)
+
+
+def triangle(symmetric: Array) -> Array:
+    """The n(n + 1)/2 numbers that a message needs of matrices (n, n, ...)."""
+    return symmetric[trapezoid(0, len(symmetric))]
+
+
+def from_triangle(numbers: Array) -> Array:
+    return numbers[positions(0, math.isqrt(2 * len(numbers)))]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from simnet.estimation.families import GAUSSIAN, Family
+from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.solve import EPSILON
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
@@ -12,8 +14,21 @@ from simnet.schema.errors import InputError, listed
 WORST_CONDITION = (1e-3 / EPSILON) ** 0.5
 
 
-def pooled_fit(x: Array, y: Array, names: Sequence[str]) -> Array:
-    """Θ (l, n) that minimises ‖y − Θx‖ for x (n, rows) and y (l, rows)."""
+def pooled_fit(x: Array, y: Array, names: Sequence[str], family: Family) -> Array:
+    """The maximum-likelihood Θ (l, n) for x (n, rows) and y (l, rows)."""
+    theta = _by_qr(x, y, names)
+    if family == GAUSSIAN:
+        return theta
+    fit = Likelihood(family, x.T.copy()[None, None], y[None], np.array([[x.shape[1]]])).fit
+    if not fit.valid.all():
+        raise InputError(
+            "the pooled likelihood has no maximum: some features separate the responses perfectly. "
+            "Drop the feature that does, or add rows."
+        )
+    return fit.theta[None, :, 0, 0]
+
+
+def _by_qr(x: Array, y: Array, names: Sequence[str]) -> Array:
     features = len(x)
     if x.shape[1] < features:
         raise InputError(f"{x.shape[1]} rows cannot determine {features} coefficients. Add rows.")

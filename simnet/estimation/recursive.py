@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from simnet.estimation import solve
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 
@@ -55,10 +56,8 @@ class RecursiveFit:
         return self._theta
 
     def _invert(self, beta: Array) -> Array | None:
-        identity = np.zeros_like(beta)
-        np.einsum("ii...->i...", identity)[...] = 1
-        inverse = Sums.of_matrices(identity, beta).solve()
+        inverse = solve.inverse(beta)
         rank = np.einsum("ij...,ij...->...", inverse, beta)
         inflation = np.einsum("ii...,ii...->...", inverse, beta)
         usable = (np.abs(rank - len(beta)) < 0.5) & (inflation < self._WORST_INFLATION)
-        return inverse.copy() if usable.all() else None
+        return inverse if usable.all() else None

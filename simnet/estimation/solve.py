@@ -7,7 +7,7 @@ unit diagonal.
 
 import numpy as np
 
-from simnet.estimation.packing import positions
+from simnet.estimation.packing import pack, positions
 from simnet.schema.base import Array
 
 #: A pivot below this share of its diagonal entry may be rounding noise; eigenvalues then decide.
@@ -18,9 +18,27 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 def least_squares(packed: Array, outputs: int, features: int) -> Array:
     """Θ (l, n, ...) with Θβ = α; where β is singular, the solution of least norm."""
+    return _solve(packed, outputs, features)[0]
+
+
+def solve_definite(matrix: Array, vector: Array) -> tuple[Array, Array]:
+    """matrix⁻¹ vector for (p, p, ...) and (p, ...), and where the matrix is positive definite."""
+    solution, definite = _solve(pack(vector[None], matrix), 1, len(vector))
+    return solution[0], definite
+
+
+def inverse(matrix: Array) -> Array:
+    """The pseudo-inverse of symmetric matrices (n, n, ...)."""
+    identity = np.zeros(matrix.shape)
+    np.einsum("ii...->i...", identity)[...] = 1
+    return least_squares(pack(identity, matrix), len(matrix), len(matrix))
+
+
+def _solve(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
     flat = packed.reshape(len(packed), -1)
     count = flat.shape[1]
     theta = np.empty((outputs, features, count))
+    definite = np.ones(count, bool)
     across_batch = features <= 32 and count >= 2 * features**2
     method = _eliminate_across_batch if across_batch else _factor_each
     tile = _TILE if across_batch else max(1, 2**22 // len(flat))
@@ -28,8 +46,9 @@ def least_squares(packed: Array, outputs: int, features: int) -> Array:
         sums, result = flat[:, first : first + tile], theta[..., first : first + tile]
         doubtful = ~method(sums, result)
         if doubtful.any():
-            result[..., doubtful] = _by_eigenvalues(sums[:, doubtful], outputs, features)
-    return theta.reshape(outputs, features, *packed.shape[1:])
+            careful = _by_eigenvalues(sums[:, doubtful], outputs, features)
+            result[..., doubtful], definite[first : first + tile][doubtful] = careful
+    return theta.reshape(outputs, features, *packed.shape[1:]), definite.reshape(packed.shape[1:])
 
 
 def _eliminate_across_batch(sums: Array, theta: Array) -> Array:
@@ -65,6 +84,8 @@ def _scaled(sums: Array, outputs: int, features: int) -> tuple[Array, Array, Arr
 
 def _factor_each(sums: Array, theta: Array) -> Array:
     """LAPACK, which wins for few or large matrices. Returns where the pivots were safe."""
+    if not np.isfinite(sums).all():
+        return np.zeros(sums.shape[1], bool)
     beta, alpha, scale = _scaled(sums, *theta.shape[:2])
     try:
         pivots = np.linalg.cholesky(beta).diagonal(axis1=1, axis2=2) ** 2
@@ -79,7 +100,7 @@ def rank_tolerance(features: int) -> float:
     return (16 + 2 * features) * EPSILON
 
 
-def _by_eigenvalues(sums: Array, outputs: int, features: int) -> Array:
+def _by_eigenvalues(sums: Array, outputs: int, features: int) -> tuple[Array, Array]:
     finite = np.isfinite(sums).all(axis=0)
     beta, alpha, scale = _scaled(np.where(finite, sums, 0), outputs, features)
     values, vectors = np.linalg.eigh(beta)
@@ -98,4 +119,16 @@ def _by_eigenvalues(sums: Array, outputs: int, features: int) -> Array:
         null = np.linalg.qr(directions).Q * is_null
         theta[~regular] -= null @ (null.swapaxes(1, 2) @ theta[~regular])
     theta[~finite] = np.nan
-    return np.asarray(theta.T)
+    return theta.T, regular & (values[:, 0] > 0)
+
+
+def standard_errors(hessian: Array) -> Array:
+    """√diag(H⁻¹), or NaN where H is not positive definite."""
+    variances = np.einsum("ii...->i...", inverse(hessian))
+    return np.asarray(np.sqrt(np.where(solve_definite(hessian, variances)[1], variances, np.nan)))
+
+
+def noise_level(residual_squares: Array, rows: Array, parameters: int) -> Array:
+    """The usual estimate of σ in least squares."""
+    spare = np.where(rows > parameters, rows - parameters, np.nan)
+    return np.asarray(np.sqrt(np.maximum(residual_squares, 0) / spare))

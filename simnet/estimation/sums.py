@@ -5,7 +5,7 @@ from weakref import ref
 
 import numpy as np
 
-from simnet.estimation.packing import pack, packed_size, positions, sum_products
+from simnet.estimation.packing import packed_size, positions, sum_products
 from simnet.estimation.solve import least_squares
 from simnet.schema.base import Array
 
@@ -32,10 +32,6 @@ class Sums:
         """The sums of x (steps, n, ...) and y (steps, l, ...)."""
         features = x.shape[1]
         return cls(sum_products(np.concatenate([x, y], axis=1), features), y.shape[1], features)
-
-    @classmethod
-    def of_matrices(cls, alpha: Array, beta: Array) -> "Sums":
-        return cls(pack(alpha, beta), *alpha.shape[:2])
 
     @property
     def size(self) -> int:

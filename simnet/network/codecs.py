@@ -158,3 +158,18 @@ class SharedExponent(Codec):
         fields = _unpack(message, [_EXPONENT_BITS, *[self.bits] * count])
         whole = fields[1:] - 2.0 ** (self.bits - 1)
         return np.asarray(np.ldexp(whole, fields[0] - _BIAS - self.bits + 1))
+
+
+class Unsigned(Float64):
+    """Whole numbers of `width` bytes, for the counts and flags that protocols add to messages."""
+
+    width: int
+
+    def size(self, count: int) -> int:
+        return count * self.width
+
+    def encode(self, numbers: Array) -> bytes:
+        return numbers.astype(f"<u{self.width}").tobytes()
+
+    def decode(self, message: bytes, count: int) -> Array:
+        return np.frombuffer(message, f"<u{self.width}").astype(np.float64)

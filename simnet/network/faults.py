@@ -23,6 +23,8 @@ class Churn(Section):
 
 
 class Fault(Section):
+    """An outage, or with `slow`, an agent all of whose messages take that much longer."""
+
     misnomers: ClassVar = {"start": "from", "to": "until", "end": "until", "node": "agent"}
 
     agent: Name | None = None
@@ -30,11 +32,14 @@ class Fault(Section):
     churn: Churn | None = None
     start: Annotated[Seconds, Field(alias="from")] = 0.0
     until: Seconds | None = None
+    slow: Seconds | None = None
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:
         if [self.agent, self.link, self.churn].count(None) != 2:
             raise KeyedProblem("give exactly one of agent, link and churn.")
+        if self.slow is not None and (self.agent is None or self.start or self.until):
+            raise KeyedProblem("goes with `agent` alone, and lasts the whole run.", "slow")
         if self.until is not None and self.until < self.start:
             raise KeyedProblem("is before `from`. Make it later.", "until")
         return self
@@ -67,11 +72,16 @@ class FaultPlan:
     def __init__(self, faults: Sequence[Fault], topology: Topology) -> None:
         self.topology = topology
         self.churns = [(fault.churn, fault.span()) for fault in faults if fault.churn]
+        self.slowness = np.zeros(topology.agents, np.int64)
         of_agents, of_links = [], []
         for number, fault in enumerate(faults):
             if fault.agent is not None:
                 with under(number, "agent"):
-                    of_agents.append((topology.agent_named(fault.agent), *fault.span()))
+                    agent = topology.agent_named(fault.agent)
+                if fault.slow is None:
+                    of_agents.append((agent, *fault.span()))
+                else:
+                    self.slowness[agent] = nanoseconds(fault.slow)
             if fault.link is not None:
                 with under(number, "link"):
                     ends = np.array([topology.agent_named(name) for name in fault.link])

@@ -18,13 +18,15 @@ MAX_FRAMES = 100_000
 class LinkTable:
     """Each link's values, as columns. Times are nanoseconds."""
 
-    def __init__(self, link: Link, topology: Topology) -> None:
+    def __init__(self, link: Link, topology: Topology, slowness: Array | None = None) -> None:
         def column(key: str, default: float) -> Array:
             own = topology.link_values.get(key, np.full(topology.links, np.nan))
             return np.where(np.isnan(own), default, own)[:, None]
 
         self.link, self.topology = link, topology
         self.latency = np.rint(column("latency", link.latency) * NANOSECONDS).astype(np.int64)
+        #: Added to the travel of what a slow agent sends.
+        self.slowness = 0 * self.latency if slowness is None else slowness[topology.sender, None]
         self.loss = column("loss", link.loss)
         self.bandwidth = column("bandwidth", link.bandwidth or np.inf)
         self.jitter = nanoseconds(link.jitter)
@@ -73,6 +75,7 @@ class Framing:
         if slot.sum(axis=0).max(initial=0) * self.attempts > LONGEST_SECONDS * NANOSECONDS:
             raise InputError(f"a message of {size:,} bytes would take over 100 years.", "link")
         self.slot = slot.astype(np.int64)
+        latency = latency + table.slowness[links]
         self.flight = airtime.astype(np.int64) + latency
         #: The longest that the message can hold each link.
         self.longest = self.attempts * self.slot.sum(axis=0)

@@ -18,6 +18,7 @@ import numpy as np
 import simpy
 
 from simnet.data.source import Samples
+from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.codecs import FLOAT64, Codec
 from simnet.network.spectrum import Interval
@@ -103,6 +104,10 @@ class Agent(ABC):
         """Wait for `step`, which begins a phase, and return the samples since the last one."""
 
     @abstractmethod
+    def likelihood(self) -> Wait[Likelihood]:
+        """Wait for the last step, and return the likelihood of all one's rows, shuffled."""
+
+    @abstractmethod
     def sample_count(self) -> Array:
         """How many samples one has taken up to the step last observed."""
 
@@ -166,7 +171,19 @@ class Agent(ABC):
     def at_root(self, own: Array) -> Array:
         """The root's own part of an array. Only for code that runs under `is_root`."""
 
+    @abstractmethod
+    def likelihood_at_root(self, own: Likelihood) -> Likelihood:
+        """Likewise, the root's own part of a likelihood."""
+
     # Results.
+
+    @abstractmethod
+    def begin_round(self, number: int) -> None:
+        """Book what follows under this round, in a protocol that has a `last_round`."""
+
+    @abstractmethod
+    def publish_standard_errors(self, errors: Array) -> None:
+        """On the root: the standard errors (l, n, 1, replicates) of its final estimate."""
 
     @abstractmethod
     def publish(self, estimate: Sums | Array, where: Array | None = None) -> None:
@@ -177,8 +194,12 @@ class Agent(ABC):
         """Set a figure whose mean, over those who set it, becomes a column of the summary."""
 
     @abstractmethod
+    def report_from_root(self, name: str, value: Array | float) -> None:
+        """Likewise, for code that runs under `is_root`."""
+
+    @abstractmethod
     def report_coverage(self, samples: Array) -> None:
-        """Say how many samples the estimate rests on. The column `coverage` gives their share."""
+        """On the root: how many samples the estimate rests on. `coverage` gives their share."""
 
 
 class SingleAgent(Agent):

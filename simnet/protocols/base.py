@@ -8,8 +8,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from simnet.estimation.families import GAUSSIAN, Family
 from simnet.protocols.agent import Process
 from simnet.schema.base import Count, Kind, Name, Number, Whole
+from simnet.schema.errors import InputError
 
 
 class Protocol(Kind):
@@ -34,6 +36,17 @@ class Protocol(Kind):
     def uses_masks(self) -> bool:
         """Whether data decide who talks, so that replicates cannot share one sequence of events."""
         return False
+
+    def last_round(self) -> int | None:
+        """For a protocol whose curves run over rounds instead of steps, its last round."""
+        return None
+
+    def check_model(self, family: Family, outputs: int) -> None:
+        """Refuse data that the protocol cannot fit."""
+        if family != GAUSSIAN:
+            raise InputError(
+                f"{self.kind} fits least squares, and the data are {family.name}. Use newton."
+            )
 
     def root_name(self) -> str | None:
         """The agent at the root of the spanning tree; None stands for the graph's centre."""

@@ -34,7 +34,7 @@ def _styled() -> Iterator[None]:
 def draw_all(results: Results) -> dict[str, Figure]:
     """By file name, the one that the view asks for first."""
     view = results.view
-    across = "end_time" if view.cost == "time" else view.cost
+    across = "end_time" if view.cost == "time" else view.cost.rpartition(".")[2]
     with _styled():
         figures: dict[str, Figure | None] = {f"{view.metric}_vs_{across}": tradeoff(results, view)}
         if "error_vs_bytes" not in figures:

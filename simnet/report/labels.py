@@ -19,6 +19,9 @@ _AXES = {
     "joules": "Radio energy (J)",
     "time": "Simulated time (s)",
     "lag": "Longest wait for an estimate (s)",
+    "graph.agents": "Agents",
+    "protocol.bits": "Significant bits b",
+    "protocol.rounds": "Rounds",
     "protocol.period": "Period ζ (steps)",
     "protocol.stop": "Stopping time S (steps)",
 }
@@ -39,6 +42,8 @@ def number(value: Any) -> str:
 
 
 def amount(value: float, column: str) -> str:
+    if "." in column:
+        return settings_label({column: value})
     unit = {"joules": "J", "time": "s", "lag": "s of lag", "cost": "in cost"}.get(column, column)
     return f"{number(value)} {unit.replace('_', ' ')}"
 
@@ -48,7 +53,9 @@ def settings_label(settings: Mapping[str, Any]) -> str:
     words = []
     for key, value in settings.items():
         name, text = _SYMBOLS.get(key, key.rpartition(".")[2]), number(value)
-        if isinstance(value, str) and value not in ("True", "False"):
+        if isinstance(value, bool) or value in ("True", "False"):
+            words.append(name if text == "True" else f"not {name}")
+        elif isinstance(value, str):
             words.append(value)
         elif text:
             words.append(f"{name} = {text}{' s' if name in _IN_SECONDS else ''}")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from simnet.engine.outcome import Columns
 from simnet.report.labels import axis_label
 from simnet.report.results import Results
-from simnet.report.series import Series, curve, grouped, row_label, spread_out
+from simnet.report.series import Series, curve, grouped, is_by_round, row_label, spread_out
 from simnet.report.style import LOCAL, POOLED, colours, label_log_axis, positive
 
 _MOST_PANELS = 12
@@ -34,7 +34,7 @@ def over_time(results: Results) -> Figure:
     palette = dict(zip(labels, colours(len(labels), ordered=keys == series.along), strict=False))
     handles: dict[str, Any] = {}
     references: dict[str, Any] = {}
-    by_round = "round" in results.tables["curves"]
+    by_round = is_by_round(results)
     for axes, (title, _), cells in zip(grid, panels, chosen, strict=False):
         axes.set(xscale="linear" if by_round else "log", yscale="log", title=title[:44])
         drawn: set[bytes] = set()

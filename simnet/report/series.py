@@ -43,10 +43,17 @@ def curve(results: Results, row: int) -> Columns:
     """The curves of the cell in this row of the summary."""
     curves, cell = results.tables["curves"], results.tables["summary"]["cell"][row]
     first, stop = np.searchsorted(curves["cell"], [cell, cell + 1])
+    if is_by_round(results):  # Rounds after the last message show nothing new.
+        stop = first + 1 + np.argmax(curves["bytes"][first:stop])
     # A figure cannot show more points than this, and each makes the files larger.
     spaced = np.geomspace(1, stop - first, 1500).round().astype(int) - 1
     rows = slice(first, stop) if stop - first <= 1500 else first + np.unique(spaced)
     return {name: column[rows] for name, column in curves.items()}
+
+
+def is_by_round(results: Results) -> bool:
+    rounds = results.tables["curves"].get("round")
+    return rounds is not None and not np.isnan(rounds).any()
 
 
 def is_constant(values: Array) -> bool:

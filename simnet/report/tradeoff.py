@@ -10,11 +10,15 @@ from matplotlib.lines import Line2D
 from simnet.report.choose import View, best_row, pareto_front
 from simnet.report.labels import axis_label
 from simnet.report.results import Results
-from simnet.report.series import Series, curve, grouped, is_constant, spread_out
+from simnet.report.series import Series, curve, grouped, is_by_round, is_constant, spread_out
 from simnet.report.style import LOCAL, MARKERS, POOLED, colours, label_log_axis, positive
 
 _MOST_IN_LEGEND = 14
 _MOST_HOVERED = 2000
+_REFERENCES = {
+    "error": [("local_error", LOCAL), ("pooled_error", POOLED)],
+    "distance_to_pooled": [("pooled_error", POOLED | {"label": "The pooled estimate's own error"})],
+}
 
 
 def tradeoff(results: Results, view: View) -> Figure:
@@ -26,14 +30,14 @@ def tradeoff(results: Results, view: View) -> Figure:
     )
     series, summary = Series.of(results), results.tables["summary"]
     has_course = view.metric in results.tables["curves"] and view.cost in results.tables["curves"]
-    by_round = "round" in results.tables["curves"]
+    by_round = is_by_round(results)
     few = len(summary["cell"]) <= _MOST_IN_LEGEND
     if has_course and few and not series.along and (by_round or series.others in ([], ["run"])):
         handles = _courses(axes, results, view, series)
     else:
         handles = _end_points(axes, results, view, series)
-    if view.metric == "error":
-        for column, style in [("local_error", LOCAL), ("pooled_error", POOLED)]:
+    if view.metric in _REFERENCES:
+        for column, style in _REFERENCES[view.metric]:
             levels = positive(summary[column])
             if is_constant(levels):
                 handles.append(axes.axhline(levels[0], **style))

@@ -17,7 +17,7 @@ from simnet.schema.units import LONGEST_SECONDS, nanoseconds
 T = TypeVar("T")
 
 MAX_RECORDS = 2_000_000
-#: Of the sums of all agents in one replicate. A run holds about ten such arrays.
+#: Of all agents' sums, or all workers' rows, in one replicate. A run holds several such arrays.
 MAX_SUMS_BYTES = 2 * 10**9
 _DEFAULT_REPLICATES = 100
 _DEFAULT_RECORDS = 200
@@ -61,10 +61,15 @@ class Builder:
                 lambda: FaultPlan(given, topology) if given else None, given, topology
             )
         network = self._network(scenario, topology, faults)
-        steps = scenario.steps or source.length
+        steps = scenario.steps or (None if source.rows is None else int(source.rows.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
+        with under("protocol", "kind"):
+            scenario.protocol.check_model(source.family, len(source.theta))
         every = scenario.record_every or default_record_every(steps)
+        settled = {"steps": steps, "record_every": every}
+        if scenario.protocol.last_round() is not None:
+            every = steps
         _check_limits(scenario, topology.agents, source, steps, every, faults)
         missed = faults if faults and faults.stops_agents else None
         world = self._once(
@@ -75,7 +80,7 @@ class Builder:
         )
         random = source.random or network.random or scenario.protocol.random
         replicates = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)
-        settled = {"steps": steps, "record_every": every, "replicates": replicates}
+        settled["replicates"] = replicates
         return scenario.model_copy(update=settled), world, network
 
     def _topology(self, scenario: Scenario) -> Topology:
@@ -99,7 +104,12 @@ class Builder:
         with under("protocol", "root"):
             root = None if root_name is None else topology.agent_named(root_name)
         return self._once(
-            lambda: Network(LinkTable(link, topology), weights, faults, root),
+            lambda: Network(
+                LinkTable(link, topology, faults.slowness if faults else None),
+                weights,
+                faults,
+                root,
+            ),
             *(link, topology, rule, faults, root),
         )
 
@@ -122,6 +132,13 @@ def _check_limits(
             f"the sums of {agents:,} agents would take {size / 1e9:,.1f} GB; the limit is "
             f"{MAX_SUMS_BYTES / 1e9:.0f} GB. Use fewer agents or features.",
             "data",
+        )
+    size = 8 * agents * steps * sum(source.theta.shape)
+    if scenario.protocol.last_round() is not None and size > MAX_SUMS_BYTES:
+        raise InputError(
+            f"makes the workers' rows take {size / 1e9:,.1f} GB; the limit is "
+            f"{MAX_SUMS_BYTES / 1e9:.0f} GB. Use fewer rows or workers.",
+            "steps",
         )
     if faults and 4 * faults.spells(steps * scenario.step_time) > MAX_SPELLS:
         raise InputError(f"churn has over {MAX_SPELLS // 4:,} spells. Lengthen them.", "faults")

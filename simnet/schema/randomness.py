@@ -15,7 +15,7 @@ class Purpose(IntEnum):
     CHURN = 4
     PROTOCOL = 5
     DRIFT = 6
-    PATTERN = 7
+    SHUFFLE = 7
 
 
 def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:

@@ -6,14 +6,33 @@ from typing import Any
 
 from simnet.report.choose import View
 from simnet.report.results import Results
-from simnet.scenario.cells import expand
+from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document, ScenarioLike
 from simnet.schema.errors import InputError, suggest
 from simnet.study.execute import Options, execute
 from simnet.study.plugins import load_plugins
-from simnet.study.tables import ORDER
 
-_MEASURES = (*ORDER, "payload_bytes", "header_bytes", "ack_bytes", "acks")
+_METRICS = (
+    "error",
+    "error_low",
+    "error_high",
+    "error_worst",
+    "error_q95",
+    "mse",
+    "distance_to_pooled",
+)
+_COSTS = (
+    "bytes",
+    "messages",
+    "frames",
+    "cost",
+    "joules",
+    "time",
+    "lag",
+    "uplink_bytes",
+    "downlink_bytes",
+    "payload_bytes",
+)
 
 
 def open_document(
@@ -42,7 +61,8 @@ def run(
     document = open_document(scenario, set, plugins)
     cells = expand(document, sweep=False)
     plot = cells[0].scenario.plot
-    return execute(document, cells, Options(**options), _view(View(plot.y, plot.x), document))
+    view = View(plot.y, plot.x if plot.x in _COSTS or not document.data.get("sweep") else "bytes")
+    return execute(document, cells, Options(**options), _view(view, document, cells))
 
 
 def sweep(
@@ -77,16 +97,21 @@ def sweep(
     cells = expand(document, sweep=True)
     plot = cells[0].scenario.plot
     view = View(metric or plot.y, minimize or plot.x, target, budget)
-    return execute(document, cells, Options(**options), _view(view, document))
+    return execute(document, cells, Options(**options), _view(view, document, cells))
 
 
-def _view(view: View, document: Document) -> View:
-    for column, option in [(view.metric, "--metric"), (view.cost, "--minimize")]:
-        if column not in _MEASURES:
+def _view(view: View, document: Document, cells: Sequence[Cell]) -> View:
+    first = cells[0]
+    numeric = [c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)]
+    for column, option, choices in [
+        (view.metric, "--metric", _METRICS),
+        (view.cost, "--minimize", (*_COSTS, *numeric)),
+    ]:
+        if column not in choices:
             in_file = column in (document.data.get("plot") or {}).values()
             place = document.place(("plot",)) if in_file else option
             raise InputError(
-                f"there is no column {column!r}. {suggest(column, _MEASURES)}", place=place
+                f"there is no column {column!r}. {suggest(column, choices)}", place=place
             )
     return view
 

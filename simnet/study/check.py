@@ -8,11 +8,12 @@ from typing import Any
 from simnet.engine.forecast import forecast
 from simnet.engine.setup import Setup
 from simnet.network.spectrum import Interval
+from simnet.protocols.coordinated import Coordinated
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.api import open_document
-from simnet.study.execute import shortest_gap
+from simnet.study.remarks import shortest_gap
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ def check(
             Setup(cell.world, cell.network, protocol, (cell.world.steps,), "batched")
         )
         traffic = expected.traffic
+        phases = f"{expected.phases:,} phase{'s' * (expected.phases != 1)}"
         rough = "about " if protocol.uses_masks() or not cell.network.reliable else ""
         lines.append(
-            f"traffic   {expected.phases:,} phases: {rough}{traffic['messages']:,.0f} messages, "
+            f"traffic   {phases}: {rough}{traffic['messages']:,.0f} messages, "
             f"{traffic['bytes']:,.0f} bytes, cost {traffic['cost']:,.10g}"
             + (f", {traffic['joules']:.4g} J" if traffic["joules"] else "")
         )
@@ -70,6 +72,14 @@ def check(
                 f"warning   {span} {expected.phase_seconds:.4g} s, which exceeds the "
                 f"{shortest_gap(cell):.4g} s between phases: the network cannot keep up"
             )
+    if isinstance(protocol, Coordinated):
+        source, steps = cell.world.source, cell.world.steps
+        rows = (
+            topology.agents * steps
+            if source.rows is None
+            else int(source.rows.clip(0, steps).sum())
+        )
+        lines += protocol.theory(source.theta.size, topology.agents, rows)
     lines += [f"note      {note}" for note in (*topology.notes, *cell.world.source.notes)]
     return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from itertools import islice, pairwise
 from pathlib import Path
 
 from simnet.report.choose import View
@@ -11,9 +10,10 @@ from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
 from simnet.scenario.written import scenario_text
-from simnet.schema.errors import InputError, SimnetError, listed
+from simnet.schema.errors import InputError, SimnetError
 from simnet.study.folder import claimed, default_folder, earlier_versions
 from simnet.study.identity import Identities, code_digest, digest, versions
+from simnet.study.remarks import remarks
 from simnet.study.store import Store
 from simnet.study.tables import make_tables, varied_keys, varied_settings
 from simnet.study.tasks import EngineChoice, Job, make_jobs, make_tasks
@@ -87,7 +87,7 @@ def execute(document: Document, cells: Sequence[Cell], options: Options, view: V
             "label": cells[0].scenario.protocol.label or cells[0].scenario.protocol.kind,
             "view": asdict(view),
             "engines": sorted({job.setup.engine for job in jobs}),
-            "notes": notes + _backlog(good, tables["summary"]["lag"].tolist()),
+            "notes": notes + remarks(good, tables),
             "failures": list(failures.values()),
             "versions": versions(),
             "code": code_digest(),
@@ -155,24 +155,3 @@ def _compute(
                         options.say(failures[cell])
         store.put(outcomes, task.replicates)
     return failures
-
-
-def shortest_gap(cell: Cell) -> float:
-    """Seconds between the first two phases, which later gaps never undercut."""
-    firsts = islice(cell.scenario.protocol.phases(cell.world.steps), 2)
-    return next(((b - a) * cell.scenario.step_time for a, b in pairwise(firsts)), float("inf"))
-
-
-def _backlog(cells: Sequence[Cell], lags: Sequence[float]) -> list[str]:
-    late = {
-        cell.number: lag
-        for cell, lag in zip(cells, lags, strict=True)
-        if not cell.scenario.protocol.branches and lag > shortest_gap(cell) * (1 + 1e-9)
-    }
-    if not late:
-        return []
-    where = f" in cells {listed(late)}" if len(cells) > 1 else ""
-    return [
-        f"The network cannot keep up{where}: a phase was still running when the next was due, "
-        f"and estimates lag by up to {max(late.values()):,.4g} s. Talk less, or less often."
-    ]

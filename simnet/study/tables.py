@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simnet.engine.outcome import Columns, Outcome, merge, stack
+from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
 from simnet.report.choose import pareto_front
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
@@ -82,13 +82,21 @@ def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
     summary["error_q95"] = _upper_quantile(outcome.tail["error"], world.agents * count)
     summary["replicates"] = np.array([count])
     curves = {name: values[:-1] for name, values in means.items()}
-    curves |= {"step": world.records, "time": world.records * world.step_time / NANOSECONDS}
-    agents = {name: total / count for name, total in outcome.by_agent.items()}
+    if cell.scenario.protocol.last_round() is None:
+        curves |= {"step": world.records, "time": world.records * world.step_time / NANOSECONDS}
+    else:
+        rounds = np.arange(len(curves["error"]))
+        curves |= {"round": rounds, "step": np.full_like(rounds, world.steps)}
+    agents = {
+        name: total / outcome.by_agent.get(f"{REPORTS}{name}", count)
+        for name, total in outcome.by_agent.items()
+        if not name.startswith(REPORTS)
+    }
     if topology.positions is not None:
         agents["x"], agents["y"] = topology.positions.T
     tables = {
         "summary": _in_order(summary),
-        "curves": _in_order(curves, "step"),
+        "curves": _in_order(curves, "round", "step"),
         "replicates": _in_order(
             {"replicate": np.arange(count), **outcome.by_replicate}, "replicate"
         ),
@@ -128,9 +136,13 @@ def _upper_quantile(tail: Array, count: int) -> Array:
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:
     source, values = cell.world.source, first["estimates"].transpose(2, 0, 1)
     agent, output, feature = np.indices(values.shape).reshape(3, -1)
-    return {
+    table = {
         "agent": agents[agent],
         "output": np.array(source.output_names, object)[output],
         "feature": np.array(source.feature_names, object)[feature],
         "value": values.ravel(),
     }
+    if "standard_errors" in first:
+        errors = first["standard_errors"][output, feature]
+        table["standard_error"] = np.where(agent == cell.network.tree.root, errors, np.nan)
+    return table

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from simnet.engine.agents import shares_events
 from simnet.engine.setup import Engine, Setup, World
 from simnet.estimation.packing import packed_size
 from simnet.protocols.base import Scheduled
@@ -46,8 +45,13 @@ def seconds_needed(setup: Setup, replicates: int) -> float:
     rounds = phases * int(getattr(setup.protocol, "rounds", None) or 2)
     links, size = network.topology.links, packed_size(*world.source.theta.shape)
     scoring = len(world.records) * (1e-4 + 1e-8 * world.agents * replicates * size)
+    if setup.protocol.last_round() is not None:
+        fits = 1e-4 * world.agents * replicates if setup.engine == "agents" else 0
+        scoring += (10 + rounds) * (
+            fits + 1e-8 * world.agents * world.steps * replicates * size**0.5
+        )
     if setup.engine == "agents":
-        environments = 1 if shares_events(setup) else replicates
+        environments = 1 if setup.shares_events else replicates
         events = 2e-6 * rounds * (links + 10 * network.random) + 4e-5 * phases * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
     if network.random or not network.reliable:
@@ -104,10 +108,12 @@ def only(job: Job, stages: Sequence[int]) -> Job:
 def chunk_size(setup: Setup) -> int:
     """Enough replicates to hide Python's overhead, and few enough to stay near the cache."""
     world, network = setup.world, setup.network
-    if setup.engine == "agents" and not shares_events(setup):
+    if setup.engine == "agents" and not setup.shares_events:
         return max(1, min(10, 1000 // world.agents))
     numbers = world.agents * packed_size(*world.source.theta.shape)
     numbers = max(numbers, network.topology.links * (16 if network.random else 1))
+    if setup.protocol.last_round() is not None:  # Workers keep all their rows.
+        numbers = max(numbers, world.agents * world.steps * sum(world.source.theta.shape) // 20)
     if network.faults:
         numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
     return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)

@@ -1,0 +1,70 @@
+"""What a user must be told about finished cells, lest a mean hide it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, pairwise
+
+import numpy as np
+
+from simnet.engine.outcome import Columns
+from simnet.scenario.cells import Cell
+from simnet.schema.base import Array
+from simnet.schema.errors import listed
+
+_SHARES = {
+    "failed": "failed (no step could be taken, or the steps grew); they are in all the means",
+    "no_pilot": "had no worker with a valid fit, and started from a fixed point",
+    "no_pooled_fit": "have no pooled estimate (separation); the fixed start stands in for it",
+}
+
+
+def shortest_gap(cell: Cell) -> float:
+    """Seconds between the first two phases, which later gaps never undercut."""
+    firsts = islice(cell.scenario.protocol.phases(cell.world.steps), 2)
+    return next(((b - a) * cell.scenario.step_time for a, b in pairwise(firsts)), float("inf"))
+
+
+def remarks(cells: Sequence[Cell], tables: Mapping[str, Columns]) -> list[str]:
+    return [*_backlog(cells, tables["summary"]), *_left_out(tables), *_shares(tables["summary"])]
+
+
+def _in_cells(summary: Columns, chosen: Array) -> str:
+    return (
+        f" in cell{'s' * int(chosen.sum() > 1)} {listed(summary['cell'][chosen])}"
+        if len(chosen) > 1
+        else ""
+    )
+
+
+def _backlog(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
+    gaps = [np.inf if cell.scenario.protocol.branches else shortest_gap(cell) for cell in cells]
+    late = summary["lag"] > np.array(gaps) * (1 + 1e-9)
+    if late.any():
+        yield (
+            f"The network cannot keep up{_in_cells(summary, late)}: a phase was still running when "
+            f"the next was due, and estimates lag by up to {summary['lag'][late].max():,.4g} s. "
+            "Talk less, or less often."
+        )
+
+
+def _left_out(tables: Mapping[str, Columns]) -> Iterator[str]:
+    agents = tables["agents"]
+    share = agents.get("left_out", np.zeros(1))
+    if np.any(share > 0):
+        always = dict.fromkeys(agents["agent"][share == 1])
+        who = listed(always) or f"up to {np.nanmax(tables['summary']['left_out']):.2%} of workers"
+        yield (
+            f"Left out of the pilot, for lack of a valid local fit: {who}. They take part in any "
+            "later rounds; agents.csv has the column left_out."
+        )
+
+
+def _shares(summary: Columns) -> Iterator[str]:
+    shares = {words: summary[name] for name, words in _SHARES.items() if name in summary}
+    if "converged" in summary:
+        shares["did not come within the tolerance of the pooled estimate"] = (
+            1 - summary["converged"]
+        )
+    for words, share in shares.items():
+        if (chosen := share > 0).any():
+            most = f"{'Up to ' * int(np.ptp(share[chosen]) > 0)}{100 * share[chosen].max():.3g}%"
+            yield f"{most} of replicates{_in_cells(summary, chosen)} {words}."
