@@ -18,7 +18,8 @@ lint: .venv/installed-dev
 figures: .venv/installed-dev
 	$(BIN)/python results/draw.py
 
-bench: .venv/installed-dev
+bench: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
 	$(BIN)/python benchmarks/run.py
 
 clean:

@@ -4,9 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from simnet.data.source import Data as Data
+    from simnet.data.source import Samples as Samples
+    from simnet.data.source import Source as Source
+    from simnet.estimation.assumptions import Assume as Assume
+    from simnet.estimation.bounds import Spread as Spread
+    from simnet.estimation.bounds import error_bound as error_bound
+    from simnet.estimation.sums import Sums as Sums
+    from simnet.network.codecs import Codec as Codec
+    from simnet.network.topology import Graph as Graph
+    from simnet.network.topology import Topology as Topology
+    from simnet.protocols.agent import Agent as Agent
+    from simnet.protocols.agent import Process as Process
+    from simnet.protocols.agent import SingleAgent as SingleAgent
+    from simnet.protocols.base import Protocol as Protocol
+    from simnet.protocols.base import Scheduled as Scheduled
     from simnet.report.results import Results as Results
+    from simnet.scenario.json_schema import json_schema as json_schema
     from simnet.schema.errors import InputError as InputError
     from simnet.schema.errors import SimnetError as SimnetError
+    from simnet.study.api import bounds as bounds
     from simnet.study.api import load as load
     from simnet.study.api import plot as plot
     from simnet.study.api import run as run
@@ -15,15 +32,27 @@ if TYPE_CHECKING:
     from simnet.study.examples import example as example
     from simnet.study.examples import examples as examples
     from simnet.study.execute import CellsFailed as CellsFailed
+    from simnet.study.plan import Plan as Plan
+    from simnet.study.plan import plan as plan
 
 # Loaded on first use, so that `simnet --help` need not wait for NumPy.
 _HOMES = {
+    "data.source": ["Data", "Samples", "Source"],
+    "estimation.assumptions": ["Assume"],
+    "estimation.bounds": ["Spread", "error_bound"],
+    "estimation.sums": ["Sums"],
+    "network.codecs": ["Codec"],
+    "network.topology": ["Graph", "Topology"],
+    "protocols.agent": ["Agent", "Process", "SingleAgent"],
+    "protocols.base": ["Protocol", "Scheduled"],
     "report.results": ["Results"],
+    "scenario.json_schema": ["json_schema"],
     "schema.errors": ["InputError", "SimnetError"],
-    "study.api": ["load", "plot", "run", "sweep"],
+    "study.api": ["bounds", "load", "plot", "run", "sweep"],
     "study.check": ["check"],
     "study.examples": ["example", "examples"],
     "study.execute": ["CellsFailed"],
+    "study.plan": ["Plan", "plan"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -1,6 +1,7 @@
 """The command line: arguments in, exit code out."""
 
 import io
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -162,6 +163,29 @@ def sweep(
 
 
 @app.command()
+def plan(
+    scenario: Scenario,
+    target: Annotated[float, Option(help="The error that each agent must meet.")],
+    confidence: Annotated[float, Option(help="For each agent.")] = 0.95,
+    by: Annotated[
+        int | None, Option(metavar="STEP", help="Choose the cheapest plan in time.")
+    ] = None,
+    no_check: Annotated[bool, Option("--no-check", help="Do not simulate the plan.")] = False,
+    out: Out = None,
+    set_: Set = None,
+    jobs: Jobs = None,
+    engine: Engine = "auto",
+    no_plots: NoPlots = False,
+    force: Force = False,
+    plugin: Plugin = None,
+) -> None:
+    """Find when communication can stop, with a guarantee."""
+    question = {"target": target, "confidence": confidence, "by": by, "check": not no_check}
+    how = {"jobs": jobs, "engine": engine, "force": force}
+    print(_study(simnet.plan, scenario, out, set_, no_plots, plugin, **question, **how))
+
+
+@app.command()
 def check(scenario: Scenario, set_: Set = None, plugin: Plugin = None) -> None:
     """Validate a scenario, and print its graph, cells and expected traffic."""
     print(simnet.check(scenario, set=_pairs(set_, "--set", _value), plugins=plugin or ()))
@@ -189,6 +213,12 @@ def example(name: Annotated[str | None, Argument(help="Leave out to list them.")
         print(f"Wrote {simnet.example(name)}")
     else:
         print("\n".join(f"{name:14} {question}" for name, question in simnet.examples().items()))
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of scenarios, for editors."""
+    print(json.dumps(simnet.json_schema(), indent=1))
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from simnet.data.source import Reader, Samples, Source
 from simnet.data.synthetic import Synthetic, SyntheticSource, Theta
+from simnet.estimation.assumptions import Assume
 from simnet.schema.base import Array, NonNegative
 from simnet.schema.randomness import Purpose, generator
 
@@ -39,6 +40,13 @@ class LinearSource(SyntheticSource):
     def __init__(self, data: GaussianData, agents: int, seed: int) -> None:
         super().__init__(data, data.true_theta(seed), agents, seed)
         self.sigma_noise, self.drift = data.sigma_noise, data.drift
+        self.drifts = data.drift > 0
+        self.model = Assume(
+            sigma_x=(self.sigma_x.low, self.sigma_x.high),
+            sigma_noise=data.sigma_noise,
+            mean_norm=self.mean.largest_norm,
+            theta_norm=float(np.linalg.norm(self.theta, 2)),
+        )
 
     def open(self, replicates: range) -> Reader:
         generators = [generator(self.seed, Purpose.SAMPLES, r) for r in replicates]

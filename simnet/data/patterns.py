@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationInfo, WrapValidator
 
-from simnet.schema.base import AS_SETTINGS, Array, Kind, Matrix, Number, Positive
+from simnet.schema.base import AS_SETTINGS, Array, Kind, Matrix, Number, Positive, also_accepts
 from simnet.schema.errors import InputError
 
 
@@ -81,8 +81,9 @@ _MATRIX: TypeAdapter[list[list[float]]] = TypeAdapter(Matrix, config={"defer_bui
 
 #: A number, a vector over features, a row for each agent, or a pattern.
 Profile = Annotated[
-    float | list[float] | list[list[float]] | Pattern,
+    float | list[float] | list[list[float]],
     WrapValidator(_pattern_or_numbers),
+    also_accepts(Pattern),
     AS_SETTINGS,
 ]
 
@@ -90,11 +91,12 @@ Profile = Annotated[
 class ProfileValues:
     """A profile laid out for given numbers of features and agents."""
 
-    def __init__(self, profile: Profile, features: int, agents: int) -> None:
+    def __init__(self, profile: Profile | Pattern, features: int, agents: int) -> None:
         self._profile = profile
         self._indices = np.arange(features)[:, None], np.arange(agents)
         if isinstance(profile, Pattern):
             self.low, self.high = profile.extremes()
+            self.largest_norm = max(-self.low, self.high) * features**0.5
             return
         self._fixed = np.atleast_2d(profile).T
         if np.shape(profile) not in [(), (features,), (agents, features)]:
@@ -103,6 +105,8 @@ class ProfileValues:
                 f"(one for each feature), or {agents} such lists (one for each agent)."
             )
         self.low, self.high = float(self._fixed.min()), float(self._fixed.max())
+        in_full = np.broadcast_to(self._fixed, (features, self._fixed.shape[1]))
+        self.largest_norm = float(np.linalg.norm(in_full, axis=0).max())
 
     def at(self, steps: range) -> Array:
         """Values that broadcast against (steps, n, agents, replicates)."""

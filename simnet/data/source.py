@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from simnet.estimation.assumptions import Assume
 from simnet.estimation.families import GAUSSIAN, Family
 from simnet.schema.base import Array, Kind
 from simnet.schema.errors import InputError
@@ -57,6 +58,10 @@ class Source(ABC):
     random = True
     #: How many samples each agent has, if they run out.
     rows: Array | None = None
+    #: Whether Θ moves.
+    drifts = False
+    #: The true values of what `assume` limits, for data that follow the paper's model.
+    model: Assume | None = None
     #: What the user should be told about how the data were read.
     notes: Sequence[str] = ()
 

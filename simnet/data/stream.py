@@ -8,7 +8,7 @@ import numpy as np
 
 from simnet.data.source import Samples, Source
 from simnet.estimation.likelihood import Likelihood
-from simnet.estimation.packing import packed_size, sum_products
+from simnet.estimation.packing import sum_products
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 from simnet.schema.randomness import Purpose, generator
@@ -74,12 +74,12 @@ class Stream:
         self.window_steps = length // record_every * record_every or length
         self._windows: dict[int, _Window] = {}
         self._newest: _Window | None = None
-        self._nothing = np.zeros((packed_size(self.outputs, self.features), *self.batch))
+        self._nothing = Sums.zeros(self.outputs, self.features, self.batch)
 
     def sums(self, step: int) -> Sums:
         """α and β of steps 1 to `step`, for every agent."""
         if step == 0:
-            return Sums(self._nothing, self.outputs, self.features)
+            return self._nothing
         window = self._window(step)
         sums = window.promised.get(step)
         if sums is None:
@@ -148,7 +148,7 @@ class Stream:
             awake = self._awake(steps)
             present = awake if samples.present is None else awake & samples.present
             samples = replace(samples, values=samples.values * present[:, None], present=present)
-        sums = last.packed(done) if last else self._nothing
+        sums = last.packed(done) if last else self._nothing.packed
         count = last.count(done) if last else self.count(0)
         self._newest = self._windows[done // self.window_steps] = _Window(
             steps, samples, sums, count

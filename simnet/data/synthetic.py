@@ -8,7 +8,7 @@ from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from simnet.data.patterns import Profile, ProfileValues
 from simnet.data.source import INTERCEPT, Data, Samples, Source, check_width
-from simnet.schema.base import AS_SETTINGS, Array, Count, Matrix, Section
+from simnet.schema.base import AS_SETTINGS, Array, Count, Matrix, Section, also_accepts
 from simnet.schema.errors import InputError, under
 from simnet.schema.randomness import Purpose, generator
 
@@ -23,7 +23,7 @@ def _matrix_or_shape(given: Any, matrix: ValidatorFunctionWrapHandler) -> Any:
 
 
 #: A matrix, or only its shape.
-Theta = Annotated[Matrix, WrapValidator(_matrix_or_shape), AS_SETTINGS]
+Theta = Annotated[Matrix, WrapValidator(_matrix_or_shape), AS_SETTINGS, also_accepts(ThetaShape)]
 
 
 class Synthetic(Data):

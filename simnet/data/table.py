@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from simnet.data.source import INTERCEPT, Data, Reader, Samples, Source, check_width
 from simnet.estimation.families import OF_TABLES
 from simnet.estimation.pooled_fit import pooled_fit
-from simnet.schema.base import Array, FilePath, KeyedProblem, Name
+from simnet.schema.base import Array, FilePath, KeyedProblem, Name, also_accepts
 from simnet.schema.errors import InputError, listed, under
 from simnet.schema.numerals import DecimalMark, numbers
 from simnet.schema.sheet import Grid
@@ -21,7 +21,7 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Names = Annotated[list[Name], BeforeValidator(_as_list)]
+Names = Annotated[list[Name], BeforeValidator(_as_list), also_accepts("string")]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from simnet.engine.simulation import SimulatedAgent, Simulation
 from simnet.estimation.sums import Sums
 from simnet.network.codecs import FLOAT64, Codec
 from simnet.network.routes import Route
-from simnet.protocols.agent import Codecs, Mixable, Payload, Received, Reduced, Wait
+from simnet.protocols.agent import Codecs, Mixable, Payload, Received, Reduced, T, Wait
 from simnet.schema.base import Array
 from simnet.schema.units import NEVER
 
@@ -51,6 +51,14 @@ class AllAgents(SimulatedAgent):
 
     def _begin_phase(self, due: int) -> None:
         self.clocks.begin_phase(due)
+
+    def when(self, wanted: Array, steps: Wait[T]) -> Wait[T | None]:
+        outer = self.clocks.only
+        if self.reliable and not wanted.all():
+            self.clocks.only = wanted[:1] if outer is None else outer & wanted[:1]
+        result = yield from super().when(wanted, steps)
+        self.clocks.only = outer
+        return result
 
     def _send(self, route: Route, size: int, where: Array | None) -> Array:
         """Which messages (links, replicates) arrive."""

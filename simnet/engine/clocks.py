@@ -51,7 +51,10 @@ class Clocks:
         ready, free = (np.zeros((n, width), np.int64) for n in (network.topology.agents, queues))
         self._idle = self._state = _State(ready, free, self._reusable)
         self._step_time = setup.world.step_time
-        self._origin = self._due = self.deadline = self._messages = 0
+        self._origin = self._due = self.deadline = 0
+        self._messages = np.zeros(width, np.int64)
+        #: If set, the replicates (1, replicates) that take part; time stands still in the others.
+        self.only: Array | None = None
 
     @property
     def ready(self) -> Array:
@@ -80,6 +83,12 @@ class Clocks:
         state, route = self._state, framing.route
         if not len(route.links):
             return None
+        if self.only is not None:
+            speaks = (
+                route.direction != "downlink"
+                or np.arange(len(state.ready))[:, None] == self._network.tree.root
+            )
+            talks = self.only & (speaks if talks is None else talks)
         reuse = state.reusable and talks is None
         if reuse and (framing, rounds) not in state.following:
             self._room -= rounds * framing.slot.size * framing.attempts * state.ready.shape[1]
@@ -100,6 +109,8 @@ class Clocks:
             round_ = self._operate(framing, self._due // self._step_time, ready, free, talks)
             self._ledger.add(round_, stage, self._columns)
             arrived.append(round_.arrival < NEVER)
+        if self.only is not None:
+            ready = np.where(self.only, ready, self.ready)
         self._origin, self._state = 0, _State(ready, free, False)
         return None if self._network.reliable and talks is None else arrived
 
@@ -109,7 +120,7 @@ class Clocks:
         """One message on each link of the route, level by level. Updates `ready` and `free`."""
         route, reliable = framing.route, self._network.reliable
         fate = self._channel.fate(framing, self._messages)
-        self._messages += 1
+        self._messages = self._messages + (1 if self.only is None else self.only[0])
         shape = (len(route.links), ready.shape[1])
         round_ = Round(framing, fate, step, np.empty(shape, np.int64), np.empty(shape, np.int64))
         relays = route.direction != "peer"

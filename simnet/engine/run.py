@@ -111,6 +111,8 @@ def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) ->
         "local_error": judge.local.errors,
         "distance_to_pooled": judge.distances(score),
     }
+    if simulation.setup.target:
+        per_agent["within_target"] = score.errors <= simulation.setup.target
     ended = np.maximum(ledger.landed[stage], recorder.finished[stage])
     by_replicate = {
         **{name: values.mean(axis=0) for name, values in per_agent.items()},

@@ -7,13 +7,15 @@ from typing import Literal
 import numpy as np
 
 from simnet.data.source import Source
+from simnet.estimation.assumptions import Assume
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
 from simnet.network.routes import Route
 from simnet.network.spanning_tree import SpanningTree
+from simnet.network.spread import Spreads
 from simnet.network.topology import Topology
 from simnet.network.weights import Weights
-from simnet.protocols.base import Protocol
+from simnet.protocols.base import Protocol, Setting
 from simnet.schema.base import Array
 
 Engine = Literal["agents", "batched"]
@@ -31,6 +33,7 @@ class World:
     record_every: int
     #: Only if agents go down, and so miss samples.
     faults: FaultPlan | None
+    assume: Assume
 
     @cached_property
     def records(self) -> Array:
@@ -63,6 +66,10 @@ class Network:
         return self._weights
 
     @cached_property
+    def spreads(self) -> Spreads:
+        return Spreads(self.weights)
+
+    @cached_property
     def tree(self) -> SpanningTree:
         return SpanningTree.of(self.topology, self._root)
 
@@ -84,6 +91,12 @@ class Network:
         return self._framings[route, size]
 
 
+def setting_of(source: Source, network: Network) -> Setting:
+    return Setting(
+        source.family, len(source.theta), network.reliable, source.drifts, lambda: network.spreads
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Setup:
     """One simulation. It yields a cell for each of `stops`: the phases up to that step."""
@@ -94,6 +107,8 @@ class Setup:
     stops: tuple[int, ...]
     engine: Engine
     trace: bool = False
+    #: The error that `within_target` counts agents against.
+    target: float | None = None
 
     @property
     def shares_events(self) -> bool:

@@ -13,10 +13,11 @@ from simnet.engine.ledger import Ledger
 from simnet.engine.message import ProtocolError
 from simnet.engine.recorder import Recorder
 from simnet.engine.setup import Setup
+from simnet.estimation.bounds import Spread
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.spectrum import Interval
-from simnet.protocols.agent import Agent, Process, Wait
+from simnet.protocols.agent import Agent, Process, T, Wait
 from simnet.schema.base import Array
 from simnet.schema.errors import SimnetError
 from simnet.schema.units import NEVER
@@ -56,7 +57,7 @@ class SimulatedAgent(Agent):
         self.steps, self.network_size = setup.world.steps, setup.world.agents
         self.outputs, self.features = self._stream.outputs, self._stream.features
         self.batch = part[0].stop - part[0].start, part[1].stop - part[1].start
-        self.reliable = self._network.reliable
+        self.reliable, self.assume = self._network.reliable, setup.world.assume
         topology = self._network.topology
         self.out_degree = topology.out_degree[part[0], None]
         self._incoming = slice(*topology.first_in[[part[0].start, part[0].stop]].tolist())
@@ -81,8 +82,20 @@ class SimulatedAgent(Agent):
         return self._network.weights.rho
 
     @property
+    def tree_height(self) -> int:
+        return self._network.tree.height
+
+    @property
     def is_root(self) -> bool:
         return bool(self._part[0].start <= self._network.tree.root < self._part[0].stop)
+
+    def spread(self, rounds: int) -> Spread:
+        return self._network.spreads.after(rounds)
+
+    def when(self, wanted: Array, steps: Wait[T]) -> Wait[T | None]:
+        if self.reliable and not np.any(self._checked_mask(wanted)):
+            return None
+        return (yield from steps)
 
     def at_root(self, own: Array) -> Array:
         root = self._network.tree.root - self._part[0].start
@@ -121,15 +134,17 @@ class SimulatedAgent(Agent):
     def report(self, name: str, value: Array | float, where: Array | None = None) -> None:
         self._recorder.report(name, value, where, self._stage, self._part)
 
-    def report_from_root(self, name: str, value: Array | float) -> None:
+    def report_from_root(self, name: str, value: Array | float, where: Array | None = None) -> None:
         root = self._network.tree.root
         self._recorder.report(
-            name, value, None, self._stage, (slice(root, root + 1), self._part[1])
+            name, value, where, self._stage, (slice(root, root + 1), self._part[1])
         )
 
-    def report_coverage(self, samples: Array) -> None:
+    def report_coverage(self, samples: Array, where: Array | None = None) -> None:
         taken = self._stream.count(self.step)[:, self._part[1]].sum(axis=0)
-        self.report_from_root("coverage", np.where(taken > 0, samples / np.maximum(taken, 1), 1))
+        self.report_from_root(
+            "coverage", np.where(taken > 0, samples / np.maximum(taken, 1), 1), where
+        )
 
     def _wait_for(self, step: int, needs_from: int) -> Wait[None]:
         if not self.step <= step <= self.steps:

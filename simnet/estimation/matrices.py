@@ -61,3 +61,9 @@ def cholesky(definite: Array) -> Array:
 
 def invert(regular: Array) -> Array:
     return batch_last(np.linalg.inv(batch_first(regular)))
+
+
+def log_determinant(symmetric: Array) -> Array:
+    """With a slight ridge, so that it also grows while the matrix is singular."""
+    ridge = np.eye(len(symmetric))[..., None, None] * (1e-9 * diagonal(symmetric) + 1e-100)
+    return np.asarray(np.linalg.slogdet(batch_first(symmetric + ridge))[1])

@@ -55,3 +55,11 @@ def triangle(symmetric: Array) -> Array:
 
 def from_triangle(numbers: Array) -> Array:
     return numbers[positions(0, math.isqrt(2 * len(numbers)))]
+
+
+def from_lower_triangle(numbers: Array) -> Array:
+    """The lower triangular matrices whose transposes gave these `triangle` numbers."""
+    symmetric = from_triangle(numbers)
+    return np.asarray(
+        symmetric * np.tri(len(symmetric)).reshape(symmetric.shape[:2] + (1,) * (numbers.ndim - 1))
+    )

@@ -28,6 +28,10 @@ class Sums:
         self._derived: dict[Hashable, ref[Sums]] | None = {}
 
     @classmethod
+    def zeros(cls, outputs: int, features: int, batch: tuple[int, int]) -> "Sums":
+        return cls(np.zeros((packed_size(outputs, features), *batch)), outputs, features)
+
+    @classmethod
     def of_samples(cls, x: Array, y: Array) -> "Sums":
         """The sums of x (steps, n, ...) and y (steps, l, ...)."""
         features = x.shape[1]

@@ -26,7 +26,7 @@ class Fate:
     delay: Array
 
 
-def position(message: int, frame: int, attempt: int, purpose: int) -> int:
+def position(message: int | Array, frame: int, attempt: int, purpose: int) -> int | Array:
     """Where in a link's random stream a draw sits; `message` counts from 0 on that link."""
     return (((message << 20) + frame) << 8) + (attempt << 2) + purpose
 
@@ -51,7 +51,7 @@ class Channel:
         #: The chance that a link's next frame, and its next acknowledgement, is lost.
         self._risk = [loss + np.zeros(self._keys.shape) for loss in self._loss]
 
-    def fate(self, framing: Framing, message: int) -> Fate:
+    def fate(self, framing: Framing, message: int | Array) -> Fate:
         """The fate of the message with this number. Bursts need the numbers in rising order."""
         if self._table.random:
             return self._draw(framing, message)
@@ -59,7 +59,7 @@ class Channel:
             self._certain[framing] = self._draw(framing, message)
         return self._certain[framing]
 
-    def _draw(self, framing: Framing, message: int) -> Fate:
+    def _draw(self, framing: Framing, message: int | Array) -> Fate:
         table, route = self._table, framing.route
         links = slice(None) if len(route.links) == table.topology.links > 1 else route.links
         keys = self._keys[links] if table.random else np.empty((len(route.links), 1))
@@ -86,7 +86,9 @@ class Channel:
             delay = np.maximum(delay, arrival)
         return Fate(sent, heard, hold, delay)
 
-    def _passes(self, tried: Array, keys: Array, links: Array | slice, at: int, way: int) -> Array:
+    def _passes(
+        self, tried: Array, keys: Array, links: Array | slice, at: int | Array, way: int
+    ) -> Array:
         if not self._table.lossy:
             return tried
         risk, burst = self._risk[way][links], self._table.link.burst

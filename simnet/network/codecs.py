@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from simnet.schema.base import AS_SETTINGS, Array, Count, Kind, one_of
+from simnet.schema.base import Array, Count, Kind, one_of
 
 
 class Codec(Kind):
@@ -33,7 +33,7 @@ class Codec(Kind):
     def decode(self, message: bytes, count: int) -> Array: ...
 
 
-AnyCodec = Annotated[Codec, one_of(Codec), AS_SETTINGS]
+AnyCodec = Annotated[Codec, one_of(Codec)]
 
 
 class Float64(Codec):
@@ -173,3 +173,7 @@ class Unsigned(Float64):
 
     def decode(self, message: bytes, count: int) -> Array:
         return np.frombuffer(message, f"<u{self.width}").astype(np.float64)
+
+
+#: Counts of rows and of agents take four bytes each, and a flag one.
+COUNTS, FLAG = Unsigned(width=4), Unsigned(width=1)

@@ -1,6 +1,7 @@
 """A shallow spanning tree, for protocols that have a root."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class SpanningTree:
         root = centre(topology) if root is None else root
         return cls(root, *topology.search(root))
 
-    @property
+    @cached_property
     def height(self) -> int:
         return int(self.depth.max())
 

@@ -10,7 +10,7 @@ from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from simnet.network.spectrum import Interval, laplacian_range, link_matrix
 from simnet.network.topology import Topology
-from simnet.schema.base import AS_SETTINGS, Array, Matrix
+from simnet.schema.base import AS_SETTINGS, Array, Matrix, also_accepts
 from simnet.schema.errors import InputError, suggest
 
 _TOLERANCE = 1e-8
@@ -100,7 +100,9 @@ def _rule_or_matrix(given: Any, matrix: ValidatorFunctionWrapHandler) -> Any:
     return given
 
 
-WeightRule = Annotated[Matrix, WrapValidator(_rule_or_matrix), AS_SETTINGS]
+WeightRule = Annotated[
+    Matrix, WrapValidator(_rule_or_matrix), AS_SETTINGS, also_accepts({"enum": list(RULES)})
+]
 
 
 def build_weights(rule: str | list[list[float]], topology: Topology) -> Weights:

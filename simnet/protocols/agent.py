@@ -18,6 +18,8 @@ import numpy as np
 import simpy
 
 from simnet.data.source import Samples
+from simnet.estimation.assumptions import Assume
+from simnet.estimation.bounds import Spread
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.codecs import FLOAT64, Codec
@@ -75,6 +77,8 @@ class Agent(ABC):
     reliable: bool
     #: How many neighbours each agent sends to, as a column.
     out_degree: Array
+    #: All that is known of the model.
+    assume: Assume
     #: The step last observed.
     step: int
 
@@ -90,8 +94,26 @@ class Agent(ABC):
 
     @property
     @abstractmethod
+    def tree_height(self) -> int:
+        """The most hops from any agent to the root."""
+
+    @property
+    @abstractmethod
     def is_root(self) -> bool:
         """Whether this is, or includes, the root of the spanning tree."""
+
+    @abstractmethod
+    def spread(self, rounds: int) -> Spread:
+        """Limits on the rows of W^T."""
+
+    @abstractmethod
+    def when(self, wanted: Array, steps: Wait[T]) -> Wait[T | None]:
+        """Go through `steps` only in the replicates where `wanted`; None if there are none.
+
+        On a reliable network all agents must agree on `wanted`, as after a broadcast, and the other
+        replicates spend no time and send nothing. Otherwise they cannot agree, so `steps` always
+        run, and must talk under masks of their own.
+        """
 
     # Data.
 
@@ -194,11 +216,11 @@ class Agent(ABC):
         """Set a figure whose mean, over those who set it, becomes a column of the summary."""
 
     @abstractmethod
-    def report_from_root(self, name: str, value: Array | float) -> None:
+    def report_from_root(self, name: str, value: Array | float, where: Array | None = None) -> None:
         """Likewise, for code that runs under `is_root`."""
 
     @abstractmethod
-    def report_coverage(self, samples: Array) -> None:
+    def report_coverage(self, samples: Array, where: Array | None = None) -> None:
         """On the root: how many samples the estimate rests on. `coverage` gives their share."""
 
 

@@ -2,16 +2,38 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from simnet.estimation.families import GAUSSIAN, Family
+from simnet.network.codecs import Codec
+from simnet.network.spread import Spreads
 from simnet.protocols.agent import Process
 from simnet.schema.base import Count, Kind, Name, Number, Whole
 from simnet.schema.errors import InputError
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a protocol may be refused for. It is used only for checking, never while running."""
+
+    family: Family
+    outputs: int
+    reliable: bool
+    drifts: bool
+    spreads: Callable[[], Spreads]
+
+    def obstacles_to_bounds(self, codec: Codec, forgetting: float) -> Iterator[str]:
+        if not self.reliable:
+            yield "the bounds do not cover lost messages or faults"
+        if not codec.exact:
+            yield "the bounds do not cover rounded messages"
+        if self.drifts or forgetting < 1:
+            yield "the bounds do not cover drift or forgetting"
 
 
 class Protocol(Kind):
@@ -30,23 +52,32 @@ class Protocol(Kind):
     random: ClassVar[bool] = False
     #: It can use links that have no reverse.
     one_way: ClassVar[bool] = False
-    #: A run with a smaller `stop` is the first phases of a run with a larger one.
-    stop_is_prefix: ClassVar[bool] = False
+
+    def stop_is_prefix(self) -> bool:
+        """Whether a run with a smaller `stop` is the first phases of one with a larger."""
+        return False
 
     def uses_masks(self) -> bool:
         """Whether data decide who talks, so that replicates cannot share one sequence of events."""
         return False
 
+    def certified_target(self) -> float | None:
+        """The error that the agents certify before they stop, if they do."""
+        return None
+
     def last_round(self) -> int | None:
         """For a protocol whose curves run over rounds instead of steps, its last round."""
         return None
 
-    def check_model(self, family: Family, outputs: int) -> None:
-        """Refuse data that the protocol cannot fit."""
-        if family != GAUSSIAN:
-            raise InputError(
-                f"{self.kind} fits least squares, and the data are {family.name}. Use newton."
-            )
+    def check(self, setting: Setting) -> None:
+        """Raise an InputError if the protocol cannot run in this setting."""
+        if setting.family != GAUSSIAN:
+            problem = f"{self.kind} fits least squares, and the data are {setting.family.name}."
+            raise InputError(f"{problem} Use newton.", "kind")
+
+    def obstacles_to_bounds(self, setting: Setting) -> Iterator[str]:
+        """Why the finite-sample bounds do not apply, if they do not."""
+        yield "the bounds cover only consensus and tree"
 
     def root_name(self) -> str | None:
         """The agent at the root of the spanning tree; None stands for the graph's centre."""

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simnet.estimation.families import Family
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.packing import from_triangle, triangle
 from simnet.estimation.pilot import pilot
-from simnet.network.codecs import FLOAT64, Unsigned
+from simnet.network.codecs import COUNTS, FLOAT64
 from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.base import Rooted
+from simnet.protocols.base import Rooted, Setting
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
-
-#: Counts of rows and of workers take four bytes each, and a flag one.
-COUNTS, FLAG = Unsigned(width=4), Unsigned(width=1)
 
 
 class Coordinated(Rooted):
@@ -28,11 +24,10 @@ class Coordinated(Rooted):
     def last_round(self) -> int:
         return 0
 
-    def check_model(self, family: Family, outputs: int) -> None:
-        if outputs > 1:
-            raise InputError(
-                f"{self.kind} fits one response, and the data have {outputs}. Use tree."
-            )
+    def check(self, setting: Setting) -> None:
+        if setting.outputs > 1:
+            problem = f"{self.kind} fits one response, and the data have {setting.outputs}."
+            raise InputError(f"{problem} Use tree.", "kind")
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         """What the paper says of this protocol at these sizes, for `simnet check`."""

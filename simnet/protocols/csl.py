@@ -4,9 +4,9 @@ import numpy as np
 
 from simnet.estimation.descent import Rule
 from simnet.estimation.likelihood import Fit, Likelihood
-from simnet.network.codecs import FLOAT64
+from simnet.network.codecs import COUNTS, FLOAT64
 from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.coordinated import COUNTS, Pilot, frontier_line
+from simnet.protocols.coordinated import Pilot, frontier_line
 from simnet.protocols.rounds import Asked, InRounds, own_curvature
 from simnet.protocols.uplink import Totals
 from simnet.schema.base import Array, NonNegative

@@ -2,13 +2,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.estimation.families import GAUSSIAN, ExponentialRate, Family
+from simnet.estimation.families import GAUSSIAN, ExponentialRate
 from simnet.estimation.matrices import dot
 from simnet.estimation.packing import from_triangle, triangle
 from simnet.estimation.solve import noise_level, solve_definite, standard_errors
-from simnet.network.codecs import FLOAT64
+from simnet.network.codecs import COUNTS, FLOAT64
 from simnet.protocols.agent import Agent, Process
-from simnet.protocols.coordinated import COUNTS, Coordinated, announce
+from simnet.protocols.base import Setting
+from simnet.protocols.coordinated import Coordinated, announce
 from simnet.schema.errors import InputError
 
 
@@ -23,12 +24,11 @@ class Pooling(Coordinated):
     #: It has no safeguard to turn off; the key lets one sweep cover all the paper's variants.
     literal: bool = False
 
-    def check_model(self, family: Family, outputs: int) -> None:
-        super().check_model(family, outputs)
-        if family != GAUSSIAN and not isinstance(family, ExponentialRate):
-            raise InputError(
-                f"{family.name} regression has no sufficient statistic of fixed size. Use newton."
-            )
+    def check(self, setting: Setting) -> None:
+        super().check(setting)
+        if setting.family != GAUSSIAN and not isinstance(setting.family, ExponentialRate):
+            problem = f"{setting.family.name} regression has no sufficient statistic of fixed size."
+            raise InputError(f"{problem} Use newton.", "kind")
 
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()

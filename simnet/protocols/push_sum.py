@@ -2,14 +2,14 @@ import numpy as np
 
 from simnet.estimation.sums import Sums
 from simnet.protocols.agent import Agent, Process
-from simnet.protocols.base import Scheduled
+from simnet.protocols.memory import Forgetful, Memory
 from simnet.schema.base import Array, Count
 
 #: A share below this part of an agent's own sums is mostly the rounding error of the totals.
 _FAINTEST = 1e-6
 
 
-class PushSum(Scheduled):
+class PushSum(Forgetful):
     """Ratio consensus with running totals (Hadjicostis, Vaidya and Domínguez-García).
 
     In each round an agent with d out-neighbours keeps z/(d + 1), adds as much to a running total,
@@ -22,13 +22,16 @@ class PushSum(Scheduled):
 
     kind = "push_sum"
     one_way = True
-    stop_is_prefix = True
 
     rounds: Count
 
+    def stop_is_prefix(self) -> bool:
+        return True
+
     def run(self, agent: Agent) -> Process:
+        memory = Memory(agent, self.forgetting)
         for step in self.phases(agent.steps):
-            own = yield from agent.observe_until(step)
+            own = yield from memory.until(step)
             state = usable = own.packed
             given = np.zeros_like(state)
             heard = agent.on_links(given)

@@ -11,9 +11,9 @@ from simnet.estimation.descent import Descent, Rule, SafeDescent
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.matrices import apply, dot
-from simnet.network.codecs import FLOAT64, Codec
+from simnet.network.codecs import FLAG, FLOAT64, Codec
 from simnet.protocols.agent import Agent, Process, Wait
-from simnet.protocols.coordinated import FLAG, Coordinated, Pilot, gather_pilot
+from simnet.protocols.coordinated import Coordinated, Pilot, gather_pilot
 from simnet.protocols.uplink import DifferenceUplink, Totals, Uplink
 from simnet.schema.base import Array, Count, Positive, Whole
 

@@ -1,31 +1,70 @@
+from collections.abc import Iterator
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
-from simnet.network.codecs import FLOAT64, AnyCodec
-from simnet.protocols.agent import Agent, Process
-from simnet.protocols.base import Rooted, Scheduled
+from simnet.estimation.matrices import log_determinant
+from simnet.estimation.sums import Sums
+from simnet.network.codecs import COUNTS, FLAG, FLOAT64, AnyCodec
+from simnet.protocols.agent import Agent, Process, Wait
+from simnet.protocols.base import Rooted, Setting
+from simnet.protocols.memory import Forgetful, Memory
+from simnet.schema.base import Array, Number
 
 
-class Tree(Scheduled, Rooted):
+class Tree(Forgetful, Rooted):
     """Add (α, β) up a spanning tree, and send α β⁺ down: the pooled estimate in 2(m − 1) messages.
 
     Where messages can be lost, a count of samples travels up too, and gives `coverage`.
+
+    With `trigger` γ, a phase takes place only if some agent's det β has grown γ-fold since the last
+    estimate reached it (after Abbasi-Yadkori, Pál and Szepesvári's rarely switching rule). Such an
+    agent sends an alarm up, and the root sends a call down. A quiet phase costs nothing.
     """
 
     kind = "tree"
-    stop_is_prefix = True
 
     codec: AnyCodec = FLOAT64
+    trigger: Annotated[Number, Field(gt=1)] | None = None
 
     def run(self, agent: Agent) -> Process:
+        memory = Memory(agent, self.forgetting)
+        last_volume = np.full(agent.batch, -np.inf)
         for step in self.phases(agent.steps):
-            own = yield from agent.observe_until(step)
-            count = np.empty((0, *agent.batch)) if agent.reliable else agent.sample_count()
-            up = yield from agent.reduce((own, count), (self.codec, FLOAT64))
-            estimate = None
-            if up.total is not None:
-                pooled, covered = up.total
-                estimate = pooled.solve()
-                if not agent.reliable:
-                    agent.report_coverage(covered)
-            down = yield from agent.broadcast(estimate, self.codec)
-            agent.publish(down.value, where=down.arrived)
+            own = yield from memory.until(step)
+            if self.trigger is None:
+                yield from self._pool(agent, own, None)
+                continue
+            volume = log_determinant(own.beta)
+            alarmed = volume > last_volume + np.log(self.trigger)
+            alarms = yield from agent.reduce(alarmed, COUNTS, where=alarmed)
+            wanted = None if alarms.total is None else alarms.total > 0
+            called = (yield from agent.broadcast(wanted, FLAG, where=wanted)).arrived
+            answered = yield from agent.when(called, self._pool(agent, own, called))
+            if answered is not None:
+                last_volume = np.where(answered, volume, last_volume)
+
+    def _pool(self, agent: Agent, own: Sums, called: Array | None) -> Wait[Array]:
+        count = np.empty((0, *agent.batch)) if agent.reliable else agent.sample_count()
+        up = yield from agent.reduce((own, count), (self.codec, FLOAT64), called)
+        estimate = wanted = None
+        if up.total is not None:
+            pooled, covered = up.total
+            estimate, wanted = pooled.solve(), None if called is None else agent.at_root(called)
+            if not agent.reliable:
+                agent.report_coverage(covered, wanted)
+        down = yield from agent.broadcast(estimate, self.codec, wanted)
+        agent.publish(down.value, where=down.arrived)
+        return down.arrived
+
+    def stop_is_prefix(self) -> bool:
+        return True
+
+    def uses_masks(self) -> bool:
+        return self.trigger is not None
+
+    def obstacles_to_bounds(self, setting: Setting) -> Iterator[str]:
+        yield from setting.obstacles_to_bounds(self.codec, self.forgetting)
+        if self.trigger:
+            yield "a trigger's phases are not known in advance"

@@ -6,12 +6,10 @@ import numpy as np
 
 from simnet.estimation.likelihood import Derivatives, Likelihood
 from simnet.estimation.matrices import apply, cholesky, congruent, invert, made_definite
-from simnet.estimation.packing import from_triangle, triangle
-from simnet.network.codecs import FLOAT64, Codec
+from simnet.estimation.packing import from_lower_triangle, from_triangle, triangle
+from simnet.network.codecs import COUNTS, FLOAT64, Codec
 from simnet.protocols.agent import Agent, Reduced, Wait
-from simnet.protocols.coordinated import COUNTS
 from simnet.schema.base import Array
-
 
 _SWAMPED = 100
 
@@ -131,7 +129,6 @@ class DifferenceUplink(Uplink):
             wanted = agent.at_root(afresh)
         self._first = False
         down = yield from agent.broadcast(self._root_factor, where=wanted)
-        lower = from_triangle(down.value) * np.tri(agent.features)[..., None, None]
-        self._factor = np.where(down.arrived, lower, self._factor)
+        self._factor = np.where(down.arrived, from_lower_triangle(down.value), self._factor)
         self._whitening = invert(self._factor)
         return np.asarray(down.arrived | ~afresh)

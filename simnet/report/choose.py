@@ -52,6 +52,21 @@ def best_row(summary: Mapping[str, Array], view: View) -> int | None:
     return int(rows[np.argmin((metric if view.target is None else cost)[rows])])
 
 
+def best_of_each_protocol(
+    summary: Mapping[str, Array], varied: Sequence[str], view: View
+) -> dict[str, int | None]:
+    """With a target or a budget, and several protocols, each one's answer."""
+    key = next((key for key in ("run", "protocol", "protocol.kind") if key in varied), None)
+    if key is None or (view.target is None and view.budget is None):
+        return {}
+    answers = {}
+    for name in dict.fromkeys(summary[key]):
+        rows = np.flatnonzero(summary[key] == name)
+        row = best_row({column: summary[column][rows] for column in (view.metric, view.cost)}, view)
+        answers[name] = None if row is None else int(rows[row])
+    return answers
+
+
 def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> str:
     """The answer in a sentence."""
 

@@ -36,6 +36,11 @@ def closing_lines(results: Results) -> str:
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
     if len(front) > 1:
         lines.append(f"* on the Pareto front ({front.sum():,} of {len(front):,} cells)")
+    if answers := results.by_protocol:
+        table = [("protocol", view.cost, view.metric, ""), *answers]
+        widths = [max(len(row[i]) for row in table) for i in range(3)]
+        template = "{{:{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
+        lines += ["", *(template.format(*row).rstrip() for row in table)]
     engines = " and ".join(results.manifest["engines"])
     drawn = "report.html" in results.manifest["files"]
     where = f"{'Tables, figures and report.html' if drawn else 'Tables'} are in {results.folder}"

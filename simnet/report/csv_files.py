@@ -57,7 +57,6 @@ def read_csv(path: Path, types: Mapping[str, str]) -> dict[str, Array]:
         dtype=dict(types),
         keep_default_na=False,
         na_values={name: [""] for name, kind in types.items() if kind != "object"},
-        float_precision="round_trip",
     )
     table = {name: frame[name].to_numpy(kind) for name, kind in types.items()}
     for name in (name for name, kind in types.items() if kind == "object"):

@@ -11,6 +11,7 @@ _AXES = {
     "error": "Error (spectral norm, mean over agents)",
     "error_worst": "Error of the worst agent",
     "error_q95": "Error (95th percentile)",
+    "pooled_ratio": "Worst error over time, relative to pooling",
     "mse": "Mean squared error",
     "distance_to_pooled": "Distance to the pooled estimate",
     "bytes": "Communication (bytes)",

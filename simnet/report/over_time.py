@@ -11,7 +11,7 @@ from simnet.engine.outcome import Columns
 from simnet.report.labels import axis_label
 from simnet.report.results import Results
 from simnet.report.series import Series, curve, grouped, is_by_round, row_label, spread_out
-from simnet.report.style import LOCAL, POOLED, colours, label_log_axis, positive
+from simnet.report.style import COLOURS, LOCAL, POOLED, colours, label_log_axis, positive
 
 _MOST_PANELS = 12
 _MOST_LINES = 12
@@ -49,6 +49,8 @@ def over_time(results: Results) -> Figure:
                 low, high = positive(course["error_low"]), positive(course["error_high"])
                 axes.fill_between(time, low, high, color=palette[label], alpha=0.18, linewidth=0)
                 references |= _references(axes, time, course, drawn)
+                if len(summary["cell"]) == 1:
+                    references |= _bounds(axes, results.tables.get("bounds"), course)
     for axes in grid[len(panels) :]:
         axes.set_axis_off()
         grid[list(grid).index(axes) - columns].xaxis.set_tick_params(labelbottom=True)
@@ -86,4 +88,24 @@ def _references(axes: Axes, time: Any, course: Columns, drawn: set[bytes]) -> di
         if fingerprint not in drawn and np.isfinite(values).any():
             drawn.add(fingerprint)
             (handles[style["label"]],) = axes.plot(time, values, zorder=3, **style)
+    return handles
+
+
+def _bounds(axes: Axes, bounds: Columns | None, course: Columns) -> dict[str, Any]:
+    if bounds is None:
+        return {}
+    # Early bounds are huge, and would squash all else.
+    ceiling = 4 * np.nanmax(course["local_error"][len(course["step"]) // 50 :])
+    lines = [
+        ("local_bound", "95% bound, alone", "0.7", "--"),
+        ("bound", "95% bound", COLOURS[5], "-"),
+        ("pooled_bound", "95% bound, pooled", "0.45", ":"),
+    ]
+    handles = {}
+    for column, label, colour, style in lines:
+        values = positive(np.where(bounds[column] <= ceiling, bounds[column], np.nan))
+        if np.isfinite(values).any():
+            (handles[label],) = axes.plot(
+                bounds["time"], values, color=colour, linestyle=style, linewidth=1
+            )
     return handles

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simnet.engine.outcome import Columns, stack
-from simnet.report.choose import View, best_row, finding
+from simnet.report.choose import View, best_of_each_protocol, best_row, finding
 from simnet.report.csv_files import read_csv, write_csv
+from simnet.report.labels import number, settings_label
 from simnet.schema.errors import InputError, suggest
 from simnet.schema.files import atomically
 
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-TABLES = ("summary", "curves", "estimates", "replicates", "agents", "links", "trace")
+TABLES = ("summary", "curves", "estimates", "replicates", "agents", "links", "trace", "bounds")
 _RESULT_FILE = re.compile(
     rf"({'|'.join(TABLES)})\.csv|(scenario|planned)\.yaml|manifest\.json|report\.html"
-    r"|((error\w*|mse|distance_to_pooled)_vs_\w+|heatmap|network|timeline)\.(png|pdf)"
+    r"|((error\w*|mse|pooled_ratio|distance_to_pooled)_vs_\w+|heatmap|network|timeline)\.(png|pdf)"
 )
 
 
@@ -69,7 +70,7 @@ class Results:
 
     summary, curves, estimates = _frame("summary"), _frame("curves"), _frame("estimates")
     replicates, agents = _frame("replicates"), _frame("agents")
-    links, trace = _frame("links"), _frame("trace")
+    links, trace, bounds = _frame("links"), _frame("trace"), _frame("bounds")
 
     def __init__(
         self, tables: Mapping[str, Columns], manifest: dict[str, Any], scenario: str
@@ -91,6 +92,19 @@ class Results:
         """The summary's row for the target or budget, or the most accurate. None if none fits."""
         row = best_row(self.tables["summary"], self.view)
         return None if row is None else self.summary.iloc[row]
+
+    @property
+    def by_protocol(self) -> list[tuple[str, str, str, str]]:
+        """Each protocol's answer to the target or budget: name, cost, metric and settings."""
+        summary, view, answers = self.tables["summary"], self.view, []
+        for name, row in best_of_each_protocol(summary, self.varied, view).items():
+            if row is None:
+                answers.append((name, "", "", "no cell qualifies"))
+                continue
+            others = {key: summary[key][row] for key in self.varied if summary[key][row] != name}
+            cost, metric = (number(summary[column][row]) for column in (view.cost, view.metric))
+            answers.append((name, cost, metric, settings_label(others)))
+        return answers
 
     @cached_property
     def figures(self) -> "dict[str, Figure]":

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from simnet.engine.outcome import Columns
 from simnet.report.choose import View, best_row, pareto_front
 from simnet.report.labels import axis_label
 from simnet.report.results import Results
@@ -92,11 +93,24 @@ def _courses(axes: Axes, results: Results, view: View, series: Series) -> list[A
     return handles
 
 
+def _front(summary: Columns, view: View, rows: list[int]) -> list[int]:
+    """The Pareto front among these rows, the cheapest first."""
+    front = np.array(rows)[pareto_front(summary[view.cost][rows], summary[view.metric][rows])]
+    return sorted(front.tolist(), key=lambda row: summary[view.cost][row])
+
+
 def _end_points(axes: Axes, results: Results, view: View, series: Series) -> list[Any]:
     summary = results.tables["summary"]
     x, y = positive(summary[view.cost]), positive(summary[view.metric])
     lines, shapes = grouped(summary, series.others), grouped(summary, series.along)
-    by_shape = bool(series.along) and len(shapes) <= min(8, 22 - min(len(lines), _MOST_IN_LEGEND))
+    fronts_only = len(lines) > _MOST_IN_LEGEND and len(series.others + series.along) > 2
+    if fronts_only:  # Too many to tell apart: show the best of each value of the first key.
+        lines = grouped(summary, series.others[:1])
+    by_shape = (
+        not fronts_only
+        and bool(series.along)
+        and len(shapes) <= min(8, 22 - min(len(lines), _MOST_IN_LEGEND))
+    )
     colour_of = np.empty(len(x), int)
     palette, handles = colours(len(lines)), []
     for number, (label, rows) in enumerate(lines.items()):
@@ -104,6 +118,9 @@ def _end_points(axes: Axes, results: Results, view: View, series: Series) -> lis
         rows = sorted(rows, key=lambda row: [summary[key][row] for key in series.along])
         marker = "" if by_shape else MARKERS[number % len(MARKERS)]
         style: dict[str, Any] = {"color": palette[number], "linewidth": 1.1 * bool(series.along)}
+        if fronts_only:
+            axes.plot(x[rows], y[rows], ".", color=palette[number], markersize=2.5, alpha=0.35)
+            rows = _front(summary, view, rows)
         axes.plot(x[rows], y[rows], **style)
         handles.append(
             Line2D([], [], label=label or results.manifest["label"], marker=marker, **style)
@@ -119,7 +136,7 @@ def _end_points(axes: Axes, results: Results, view: View, series: Series) -> lis
         handles.append(
             Line2D([], [], marker=marker, color="0.3", linestyle="", markersize=4.5, label=label)
         )
-    if view.metric == "error" and len(x) <= _MOST_HOVERED:
+    if view.metric == "error" and len(x) <= _MOST_HOVERED and not fronts_only:
         axes.vlines(
             x,
             positive(summary["error_low"]),
@@ -127,8 +144,7 @@ def _end_points(axes: Axes, results: Results, view: View, series: Series) -> lis
             row_colours,
             linewidth=0.9,
         )
-    front = np.flatnonzero(pareto_front(summary[view.cost], summary[view.metric]))
-    front = front[np.argsort(summary[view.cost][front])]
+    front = _front(summary, view, list(range(len(x))))
     handles += axes.step(
         x[front], y[front], where="post", color="0.8", linewidth=4, zorder=1, label="Pareto front"
     )

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 from simnet.data.source import Source
-from simnet.engine.setup import Network, World
+from simnet.engine.setup import Network, World, setting_of
+from simnet.estimation.assumptions import Assume
 from simnet.estimation.packing import packed_size
 from simnet.network.faults import MAX_SPELLS, FaultPlan
 from simnet.network.framing import LinkTable
@@ -21,6 +22,7 @@ MAX_RECORDS = 2_000_000
 MAX_SUMS_BYTES = 2 * 10**9
 _DEFAULT_REPLICATES = 100
 _DEFAULT_RECORDS = 200
+_NOTHING_KNOWN = Assume()
 
 
 def default_record_every(steps: int) -> int:
@@ -64,8 +66,9 @@ class Builder:
         steps = scenario.steps or (None if source.rows is None else int(source.rows.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
-        with under("protocol", "kind"):
-            scenario.protocol.check_model(source.family, len(source.theta))
+        with under("protocol"):
+            scenario.protocol.check(setting_of(source, network))
+        assume = scenario.assume or source.model or _NOTHING_KNOWN
         every = scenario.record_every or default_record_every(steps)
         settled = {"steps": steps, "record_every": every}
         if scenario.protocol.last_round() is not None:
@@ -74,9 +77,16 @@ class Builder:
         missed = faults if faults and faults.stops_agents else None
         world = self._once(
             lambda: World(
-                source, topology.agents, seed, steps, nanoseconds(scenario.step_time), every, missed
+                source,
+                topology.agents,
+                seed,
+                steps,
+                nanoseconds(scenario.step_time),
+                every,
+                missed,
+                assume,
             ),
-            *(source, seed, steps, scenario.step_time, every, missed),
+            *(source, seed, steps, scenario.step_time, every, missed, assume),
         )
         random = source.random or network.random or scenario.protocol.random
         replicates = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)

@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field, ValidationError
 
 from simnet.data.source import Data
+from simnet.estimation.assumptions import Assume
 from simnet.network.faults import Fault
 from simnet.network.link import Link
 from simnet.network.topology import Graph
 from simnet.network.weights import WeightRule
 from simnet.protocols.base import Protocol
-from simnet.schema.base import AS_SETTINGS, Count, Name, Section, Whole, one_of
+from simnet.schema.base import AS_SETTINGS, Count, Name, Positive, Section, Whole, one_of
 from simnet.schema.errors import InputError
 from simnet.schema.units import PositiveSeconds
 
@@ -18,10 +19,11 @@ MAX_REPLICATES = 10_000_000
 
 
 class Plot(Section):
-    """The columns on the axes of the main figure, beside error against bytes."""
+    """The columns on the axes of the main figure, and the first step that pooled_ratio counts."""
 
     x: Name = "bytes"
     y: Name = "error"
+    from_step: Count | None = None
 
 
 class Scenario(Section):
@@ -39,12 +41,14 @@ class Scenario(Section):
     steps: Count | None = None
     step_time: PositiveSeconds = 1.0
     record_every: Count | None = None
-    graph: Annotated[Graph, one_of(Graph), AS_SETTINGS]
+    graph: Annotated[Graph, one_of(Graph)]
     weights: WeightRule = "metropolis"  # type: ignore[assignment]
     link: Annotated[Link, BeforeValidator(lambda given: given or {}), AS_SETTINGS] = Link()
     faults: Annotated[list[Fault], BeforeValidator(lambda given: given or [])] = Field([])
-    data: Annotated[Data, one_of(Data), AS_SETTINGS]
-    protocol: Annotated[Protocol, one_of(Protocol), AS_SETTINGS]
+    data: Annotated[Data, one_of(Data)]
+    assume: Assume | None = None
+    protocol: Annotated[Protocol, one_of(Protocol)]
+    target: Positive | None = None
     plot: Plot = Plot()
 
 

@@ -66,7 +66,7 @@ def scenario_text(
                 else {}
             )
             given = _shared(given, [{name: version} for version in versions])
-        full |= given
+        full |= {key: value for key, value in given.items() if value is not None}
     grids: dict[Key, dict[str, dict[Key, Any]]] = {}
     for cell in cells:
         for choice in cell.choices:

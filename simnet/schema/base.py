@@ -1,8 +1,9 @@
 """The base of every scenario section, and the registry that turns `kind:` into a class."""
 
 import numbers
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,10 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    PlainValidator,
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import core_schema
 
 from simnet.schema.errors import InputError, suggest
 
@@ -24,6 +25,18 @@ Array = NDArray[Any]
 
 MAX_AGENTS = 1_000_000
 MAX_STEPS = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class also_accepts:
+    """Tells the JSON Schema of further forms: a JSON type, a schema, a section, or a family."""
+
+    form: Any
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        form = {"type": self.form} if isinstance(self.form, str) else self.form
+        form = {"section": form.__name__} if isinstance(form, type) else form
+        return {"anyOf": [handler(core), form]}
 
 
 def _not_boolean(value: Any) -> Any:
@@ -54,7 +67,7 @@ NonNegative = Annotated[float, Field(ge=0, le=1e100), BeforeValidator(_not_boole
 Positive = Annotated[float, Field(gt=0, le=1e100), BeforeValidator(_not_boolean)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Count = Annotated[int, Field(ge=1, le=MAX_STEPS), BeforeValidator(_whole)]
-Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text), also_accepts("integer")]
 FilePath = Annotated[Path, AfterValidator(_beside_scenario)]
 
 
@@ -71,7 +84,12 @@ def _as_rows(value: Any) -> Any:
     return value if any(isinstance(row, list | tuple) for row in value) else [value]
 
 
-Matrix = Annotated[list[list[Number]], AfterValidator(_rectangular), BeforeValidator(_as_rows)]
+Matrix = Annotated[
+    list[list[Number]],
+    AfterValidator(_rectangular),
+    BeforeValidator(_as_rows),
+    also_accepts({"type": ["number", "array"], "items": {"type": "number"}}),
+]
 
 
 class Section(BaseModel):
@@ -161,9 +179,18 @@ def _plain(value: Any) -> Any:
 #: Annotates a field whose value may be a section of a class chosen at run time.
 AS_SETTINGS = PlainSerializer(_plain)
 
-K = TypeVar("K", bound=Kind)
 
-
-def one_of(family: type[K]) -> PlainValidator:
+@dataclass(frozen=True)
+class one_of:
     """Annotates a field that holds any kind of `family`."""
-    return PlainValidator(family.parse)
+
+    family: type[Kind]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return core_schema.with_info_plain_validator_function(
+            self.family.parse,
+            serialization=core_schema.plain_serializer_function_ser_schema(_plain),
+        )
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        return {"section": self.family.__name__}

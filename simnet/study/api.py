@@ -1,16 +1,21 @@
-"""The Python twins of `simnet run`, `sweep` and `plot`."""
+"""The Python twins of `simnet run`, `sweep` and `plot`, and a scenario's bounds."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from simnet.estimation.bounds import Spread
 from simnet.report.choose import View
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document, ScenarioLike
 from simnet.schema.errors import InputError, suggest
 from simnet.study.execute import Options, execute
+from simnet.study.guarantees import bound_of, obstacles, spread_of
 from simnet.study.plugins import load_plugins
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _METRICS = (
     "error",
@@ -19,6 +24,7 @@ _METRICS = (
     "error_worst",
     "error_q95",
     "mse",
+    "pooled_ratio",
     "distance_to_pooled",
 )
 _COSTS = (
@@ -114,6 +120,28 @@ def _view(view: View, document: Document, cells: Sequence[Cell]) -> View:
                 f"there is no column {column!r}. {suggest(column, choices)}", place=place
             )
     return view
+
+
+def bounds(
+    scenario: ScenarioLike,
+    steps: Sequence[int],
+    *,
+    confidence: float = 0.95,
+    set: Mapping[str, Any] | None = None,
+) -> "DataFrame":
+    """Bounds on the local, the pooled and the communicated estimate of a phase at each step."""
+    import pandas as pd
+
+    (cell,) = expand(open_document(scenario, set, ()), sweep=False)
+    for obstacle in obstacles(cell):
+        raise InputError(f"no bound applies: {obstacle}.")
+    spreads = {
+        "local": Spread.equal(1),
+        "pooled": Spread.equal(cell.world.agents),
+        "communicated": spread_of(cell, getattr(cell.scenario.protocol, "rounds", None)),
+    }
+    radii = {name: bound_of(cell, steps, spread, confidence) for name, spread in spreads.items()}
+    return pd.DataFrame({"step": steps, **radii})
 
 
 def load(folder: str | Path) -> Results:

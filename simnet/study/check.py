@@ -13,7 +13,7 @@ from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.api import open_document
-from simnet.study.remarks import shortest_gap
+from simnet.study.remarks import forewords, shortest_gap
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def check(
             else int(source.rows.clip(0, steps).sum())
         )
         lines += protocol.theory(source.theta.size, topology.agents, rows)
-    lines += [f"note      {note}" for note in (*topology.notes, *cell.world.source.notes)]
+    lines += [f"note      {note}" for note in forewords([cell])]
     return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
 
 

@@ -1,7 +1,7 @@
 """Running a list of cells to the end: reuse what is stored, compute the rest, make the tables."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
 from simnet.scenario.written import scenario_text
 from simnet.schema.errors import InputError, SimnetError
-from simnet.study.folder import claimed, default_folder, earlier_versions
+from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
+from simnet.study.guarantees import bound_curves
 from simnet.study.identity import Identities, code_digest, digest, versions
-from simnet.study.remarks import remarks
+from simnet.study.remarks import forewords, remarks
 from simnet.study.store import Store
 from simnet.study.tables import make_tables, varied_keys, varied_settings
 from simnet.study.tasks import EngineChoice, Job, make_jobs, make_tasks
@@ -46,48 +47,77 @@ class Options:
     progress: Callable[[float], None] = lambda share: None
 
 
-def execute(document: Document, cells: Sequence[Cell], options: Options, view: View) -> Results:
-    """`view` is what the figures and the finding should show."""
+def _counts(cells: Sequence[Cell], identities: Identities) -> list[tuple[str, int]]:
+    return [(identities.of_cells[cell.number], cell.replicates) for cell in cells]
+
+
+@contextmanager
+def _folder(
+    document: Document, counts: list[tuple[str, int]], options: Options
+) -> Iterator[Path | None]:
+    """The study's own folder, locked, if it is to have one."""
+    if options.out is None:
+        yield None
+        return
+    by_default = options.out == DEFAULT_FOLDER
+    folder = default_folder(document.name, counts) if by_default else Path(options.out)
+    with claimed(folder, dict(sorted(counts)), options.force, options.say):
+        yield folder
+
+
+def write_without_running(
+    document: Document, cells: Sequence[Cell], options: Options, files: Mapping[str, str]
+) -> Path | None:
+    with _folder(document, _counts(cells, Identities(cells)), options) as folder:
+        if folder:
+            add_files(folder, files)
+        return folder
+
+
+def execute(
+    document: Document,
+    cells: Sequence[Cell],
+    options: Options,
+    view: View,
+    files: Mapping[str, str] | None = None,
+) -> Results:
+    """`view` is what the figures and the finding should show; `files` are saved beside them."""
     _check_size(cells)
     jobs = make_jobs(cells, options.engine, options.trace)
-    identities = Identities(cells)
-    notes = [n for cell in cells for n in (*cell.network.topology.notes, *cell.world.source.notes)]
-    notes = list(dict.fromkeys(notes))
+    identities, varied = Identities(cells), varied_keys(cells)
+    counts, notes = _counts(cells, identities), forewords(cells)
+    keys = {
+        cell: digest(counts[cell.number][0], job.setup.engine, options.trace)
+        for job in jobs
+        for stage in job.cells
+        for cell in stage
+    }
     for note in notes:
         options.say(note)
-    counts = [(identities.of_cells[cell.number], cell.replicates) for cell in cells]
-    by_default = options.out == DEFAULT_FOLDER
-    folder = None if options.out is None else Path(options.out)
-    if by_default:
-        folder = default_folder(document.name, counts)
-    with ExitStack() as stack:
-        if folder:
-            stack.enter_context(claimed(folder, dict(sorted(counts)), options.force, options.say))
-        store = Store(
-            folder, earlier_versions(folder) if folder and by_default and not options.force else ()
-        )
-        stack.callback(store.close)
-        keys = {
-            cell: digest(counts[cell.number][0], job.setup.engine, options.trace)
-            for job in jobs
-            for stage in job.cells
-            for cell in stage
-        }
-        failures = _compute(jobs, keys, store, options, varied_keys(cells))
-        good = [cell for cell in cells if cell not in failures]
-        if not good:
-            raise CellsFailed(list(failures.values()), None)
-        tables = make_tables(
-            ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good),
-            varied_keys(cells),
-        )
+    with _folder(document, counts, options) as folder:
+        borrows = options.out == DEFAULT_FOLDER and not options.force
+        with closing(
+            Store(folder, earlier_versions(folder) if folder and borrows else ())
+        ) as store:
+            failures = _compute(jobs, keys, store, options, varied)
+            good = [cell for cell in cells if cell not in failures]
+            if not good:
+                raise CellsFailed(list(failures.values()), None)
+            tables = make_tables(
+                ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good), varied
+            )
+        if options.plots and (curves := bound_curves(good, tables["summary"]["lag"])):
+            tables["bounds"] = curves
+        for note in remarks(good, tables):
+            notes.append(note)
+            options.say(note)
         manifest = {
             "name": document.name,
-            "varied": varied_keys(cells),
+            "varied": varied,
             "label": cells[0].scenario.protocol.label or cells[0].scenario.protocol.kind,
             "view": asdict(view),
             "engines": sorted({job.setup.engine for job in jobs}),
-            "notes": notes + remarks(good, tables),
+            "notes": notes,
             "failures": list(failures.values()),
             "versions": versions(),
             "code": code_digest(),
@@ -95,11 +125,10 @@ def execute(document: Document, cells: Sequence[Cell], options: Options, view: V
             "shown_scenario": scenario_text(document, cells, lambda path: path.name),
             "cells": dict(sorted(counts)),
         }
-        for note in manifest["notes"][len(notes) :]:  # type: ignore[index]
-            options.say(note)
         results = Results(tables, manifest, scenario_text(document, cells))
         if folder:
             results.save(folder, options.plots)
+            add_files(folder, files or {})
     if failures:
         raise CellsFailed(list(failures.values()), results)
     return results

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from simnet.report.results import MANIFEST, is_result_file, read_manifest, write_manifest
 from simnet.schema.errors import InputError
+from simnet.schema.files import atomically
 from simnet.study.identity import digest
 from simnet.study.store import PARTS
 
@@ -44,6 +45,15 @@ def claimed(
         yield
     finally:
         lock.release()
+
+
+def add_files(folder: Path, texts: Mapping[str, str]) -> None:
+    """Write further files into a claimed folder, as simnet's own."""
+    for name, text in texts.items():
+        with atomically(folder / name) as file:
+            file.write(text.encode())
+        manifest = read_manifest(folder, finished=False)
+        write_manifest(folder, manifest | {"files": [*manifest["files"], name]})
 
 
 def _make_room(folder: Path, cells: Mapping[str, int], force: bool) -> None:

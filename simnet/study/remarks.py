@@ -23,8 +23,35 @@ def shortest_gap(cell: Cell) -> float:
     return next(((b - a) * cell.scenario.step_time for a, b in pairwise(firsts)), float("inf"))
 
 
+def forewords(cells: Sequence[Cell]) -> list[str]:
+    """What is known before the run: how inputs were tidied, and what a certificate rests on."""
+    notes = []
+    for cell in cells:
+        source, assume = cell.world.source, cell.world.assume
+        notes += [*cell.network.topology.notes, *source.notes]
+        if source.model and (broken := assume.contradictions(source.model)):
+            notes.append(f"The data break assume.{broken[0]}, so bounds that use it do not hold.")
+        if source.model is None and cell.scenario.protocol.certified_target():
+            level = (
+                "of one unknown level"
+                if assume.sigma_noise is None
+                else f"at most {assume.sigma_noise:g}"
+            )
+            notes.append(
+                "The certificate is about the true Θ, not the table's pooled fit. It assumes that "
+                "one linear model holds at every agent, that the features do not depend on the "
+                f"noise, and that the noise is Gaussian, {level}, and independent from row to row. "
+                "simnet cannot check this; time series usually break it."
+            )
+    return list(dict.fromkeys(notes))
+
+
 def remarks(cells: Sequence[Cell], tables: Mapping[str, Columns]) -> list[str]:
-    return [*_backlog(cells, tables["summary"]), *_left_out(tables), *_shares(tables["summary"])]
+    return [
+        *_backlog(cells, tables["summary"]),
+        *_left_out(tables),
+        *_shares(cells, tables["summary"]),
+    ]
 
 
 def _in_cells(summary: Columns, chosen: Array) -> str:
@@ -58,12 +85,13 @@ def _left_out(tables: Mapping[str, Columns]) -> Iterator[str]:
         )
 
 
-def _shares(summary: Columns) -> Iterator[str]:
+def _shares(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
     shares = {words: summary[name] for name, words in _SHARES.items() if name in summary}
     if "converged" in summary:
-        shares["did not come within the tolerance of the pooled estimate"] = (
-            1 - summary["converged"]
-        )
+        certifies = np.array([bool(cell.scenario.protocol.certified_target()) for cell in cells])
+        missed = 1 - summary["converged"]
+        shares["did not come within the tolerance of the pooled estimate"] = missed * ~certifies
+        shares["never certified the target"] = missed * certifies
     for words, share in shares.items():
         if (chosen := share > 0).any():
             most = f"{'Up to ' * int(np.ptp(share[chosen]) > 0)}{100 * share[chosen].max():.3g}%"

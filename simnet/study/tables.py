@@ -40,7 +40,7 @@ def make_tables(
     for cell, outcomes in finished:
         settings[cell.number] = varied_settings(cell, keys)
         count = cell.world.agents * cell.replicates
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             outcome = merge(outcomes, tail_length=math.ceil((1 - _QUANTILE) * count) + 2)
             tables = _cell_tables(cell, outcome)
         for name, table in tables.items():
@@ -80,6 +80,7 @@ def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
             known = ~np.isnan(values)
             summary[name] = np.array([values[known].sum() / known.sum()])
     summary["error_q95"] = _upper_quantile(outcome.tail["error"], world.agents * count)
+    summary["pooled_ratio"] = _pooled_ratio(cell, means["error"] / means["pooled_error"])
     summary["replicates"] = np.array([count])
     curves = {name: values[:-1] for name, values in means.items()}
     if cell.scenario.protocol.last_round() is None:
@@ -115,6 +116,15 @@ def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
             end: names[trace[end].astype(int)] for end in ("sender", "receiver")
         }
     return tables
+
+
+def _pooled_ratio(cell: Cell, ratios: Array) -> Array:
+    """The worst of error / pooled_error, from `plot.from_step` to the end."""
+    first = np.searchsorted(
+        cell.world.records, cell.scenario.plot.from_step or cell.world.steps / 10
+    )
+    by_round = cell.scenario.protocol.last_round() is not None
+    return np.asarray(ratios[-1 if by_round else first :].max(keepdims=True))
 
 
 def _margin(spread: Array, count: int, cell: Cell) -> Array:

@@ -64,8 +64,10 @@ def make_jobs(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[
     groups: dict[Hashable, list[Cell]] = defaultdict(list)
     for cell in cells:
         protocol = cell.scenario.protocol
-        ignored = ("label", "stop") if protocol.stop_is_prefix else ("label",)
-        settings = repr([(key, value) for key, value in protocol if key not in ignored])
+        ignored = ("label", "stop") if protocol.stop_is_prefix() else ("label",)
+        settings = repr(
+            [cell.scenario.target, *(item for item in protocol if item[0] not in ignored)]
+        )
         groups[cell.world, cell.network, cell.replicates, type(protocol), settings].append(cell)
         if protocol.branches and engine == "batched":
             raise InputError(
@@ -94,7 +96,8 @@ def _jobs(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[Job]:
     for first in range(0, len(stops), _MOST_STOPS):
         some = tuple(stops[first : first + _MOST_STOPS])
         last = by_stop[some[-1]][0]
-        setup = Setup(last.world, last.network, last.scenario.protocol, some, engine, trace)
+        target = last.scenario.target or last.scenario.protocol.certified_target()
+        setup = Setup(last.world, last.network, last.scenario.protocol, some, engine, trace, target)
         yield Job(setup, tuple(tuple(by_stop[stop]) for stop in some))
 
 

@@ -1,5 +1,6 @@
 """Running tasks: here, on this machine's cores, or on a Dask cluster."""
 
+import pickle
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -113,7 +114,14 @@ def _on_cores(calls: list[Call], jobs: int | None) -> Iterator[tuple[int, Finish
         ) from None
 
 
+def _unpickled(call: bytes) -> tuple[int, Finished]:
+    """As bytes, a call passes through the scheduler without its having to know plug-ins."""
+    return _numbered(*pickle.loads(call))
+
+
 def _on_cluster(calls: list[Call], address: str) -> Iterator[tuple[int, Finished]]:
+    import cloudpickle
+
     try:
         import distributed
     except ImportError:
@@ -124,7 +132,8 @@ def _on_cluster(calls: list[Call], address: str) -> Iterator[tuple[int, Finished
         raise InputError(f"no Dask scheduler at {address}: {error}", place="--cluster") from None
     with client:
         futures = distributed.as_completed(
-            [client.submit(_numbered, *call, pure=False) for call in calls], loop=client.loop
+            [client.submit(_unpickled, cloudpickle.dumps(call), pure=False) for call in calls],
+            loop=client.loop,
         )
         for future in futures:
             try:

@@ -1,0 +1,128 @@
+"""The root's side of `residual`: iterative refinement with a stale curvature."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from simnet.estimation.matrices import (
+    apply,
+    batch_first,
+    cholesky,
+    congruent,
+    diagonal,
+    dot,
+    invert,
+    made_definite,
+    product,
+)
+from simnet.schema.base import Array
+
+#: What the root asks for next: nothing; the residuals' changes; the residuals; β and then those.
+DONE, AGAIN, AFRESH, REFRESH = range(4)
+
+CURVATURE_BITS = 20
+
+Rounding = Callable[[Array], Array]
+
+#: Shares of the diagonal that lift β above its rounding in transit, and in float64.
+_TRANSIT_RIDGE, _SUMS_RIDGE = 2.0**-CURVATURE_BITS, 1e-14
+#: Relative errors of the curvature that are worth a refresh, and that forbid a step.
+_STALE, _UNUSABLE = 0.3, 0.7
+#: After a step of this many standard errors, the residuals are smaller than their changes.
+_LONG_STEP = 10
+_WORTH_ROTATING = 4
+
+
+class Refinement:
+    """Arrays are in the shared basis, and end in (1, replicates).
+
+    Sizes are squared, and measured by the curvature, so that σ² n l is one standard error.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], replicates: int, tolerance: float, rounding: Rounding
+    ) -> None:
+        self._tolerance, self._rounding = tolerance, rounding
+        self._identity = np.eye(shape[1])[..., None, None]
+        self._curvature: Array = self._identity + np.zeros((1, replicates))
+        self._residual: Array = np.zeros((*shape, 1, replicates))
+        self._noise, self._staleness, self._last_size = np.zeros((3, 1, replicates))
+
+    def rebase(
+        self, beta: Array, basis: Array, rounding: Rounding, where: Array
+    ) -> tuple[Array, Array]:
+        """A rounded triangular F that makes β about I in the basis FB, and where it rotates.
+
+        A direction that β cannot resolve is only stretched by a bounded factor, and the next
+        refresh sees it more clearly.
+        """
+        beta, n = np.where(where, beta, self._identity), len(beta)
+        original = np.abs(diagonal(congruent(invert(basis), beta)))
+        ridge = congruent(basis, self._identity * np.where(original > 0, _SUMS_RIDGE * original, 1))
+        blur = self._identity * _TRANSIT_RIDGE * n**0.5 * np.abs(diagonal(beta + ridge))
+        beta = made_definite(beta + ridge + blur, 1e-15)
+        scaling = self._identity / np.sqrt(diagonal(beta))
+        values = np.linalg.eigvalsh(batch_first(congruent(scaling, beta)))
+        rotates = where & (values[..., -1] > _WORTH_ROTATING * values[..., 0])
+        whitening = invert(cholesky(beta)) * np.tri(n)[..., None, None]
+        factor = rounding(np.where(rotates, whitening, scaling))
+        self._curvature = np.where(where, congruent(factor, beta), self._curvature)
+        self.forget(where)
+        blurred = np.linalg.eigvalsh(batch_first(congruent(whitening, blur)))[..., -1]
+        self._staleness = np.where(where, blurred, self._staleness)
+        self.lose_track(where)
+        return factor, rotates
+
+    def forget(self, where: Array) -> None:
+        """The next message will hold the residuals themselves, not their changes."""
+        self._residual = np.where(where, 0, self._residual)
+
+    def lose_track(self, where: Array) -> None:
+        """Other agents are behind the next sums, so comparing them with the last says nothing."""
+        self._last_size = np.where(where, np.inf, self._last_size)
+
+    def rescale(self, probe: Array, image: Array) -> None:
+        """Begin a phase from β v = `image` for v = `probe`, whose miss stands for that of a step."""
+        expected = apply(self._curvature, probe)
+        scale = np.clip(dot(image, probe) / dot(expected, probe), 1e-3, 1e12)
+        miss = image / scale - expected
+        staleness = np.sqrt(dot(miss, apply(invert(self._curvature), miss)) / dot(expected, probe))
+        # One probe can be lucky, and staleness does not go away by itself.
+        self._staleness = np.maximum(staleness, 0.7 * self._staleness)
+        self._curvature = self._curvature * scale
+        self._last_size = np.full_like(scale, np.inf)
+
+    def step(self, change: Array, checks: Array, samples: int, where: Array) -> tuple[Array, Array]:
+        """The rounded correction, and the next order.
+
+        `checks` is empty, or holds Σ ‖y − Θ̄x‖² over about `samples` samples, and the squared error
+        that rounding may have added to `change` on the way up.
+        """
+        inverse = invert(self._curvature)
+        self._residual = np.where(where, self._residual + change, self._residual)
+        step = product(self._residual, inverse)
+        size = _inner(step, self._residual)
+        # What a step left undone shows how stale the curvature is along it.
+        matters = size > self._tolerance**2 * len(inverse) * self._noise
+        shrinkage = np.sqrt(size / (self._last_size + 1e-300)) * matters
+        staleness = np.maximum(self._staleness, shrinkage)
+        rounded = self._rounding(step.reshape(-1, *step.shape[2:])).reshape(step.shape)
+        left = 4 * staleness**2 * size + _inner(
+            step - rounded, product(step - rounded, self._curvature)
+        )
+        if len(checks):
+            # Both are rounded, so a loss that the step mostly explains says nothing of the noise.
+            noise = np.maximum(checks[0] - 1.5 * size, 0) / samples
+            self._noise = np.where(where, noise, self._noise)
+            left = left + checks[1] * diagonal(inverse).mean(axis=0)
+        standard = len(inverse) * self._noise
+        again = (left > self._tolerance**2 * standard) | (staleness >= _UNUSABLE)
+        order = np.where(size > _LONG_STEP**2 * standard, AFRESH, AGAIN)
+        order = np.where(again, np.where(staleness > _STALE, REFRESH, order), DONE)
+        self._last_size = np.where(where, size, self._last_size)
+        self._staleness = np.where(where & (size > standard), staleness, self._staleness)
+        return np.where(staleness < _UNUSABLE, rounded, 0), order
+
+
+def _inner(first: Array, second: Array) -> Array:
+    return np.asarray(np.abs(np.einsum("ln...,ln...->...", first, second)))

@@ -1,0 +1,18 @@
+from simnet.protocols.agent import Agent, Wait
+from simnet.protocols.stochastic_gradient import StochasticGradient
+from simnet.schema.base import Array
+
+
+class DiffusionLms(StochasticGradient):
+    """Adapt-then-combine diffusion LMS (Cattivelli and Sayed, 2010). Only estimates travel.
+
+        ψ_i = Θ_i + μ_t (y − Θ_i x) xᵀ    at every step,
+        Θ_i = Σ_j W_ij ψ_j                in a phase, and Θ_i = ψ_i otherwise.
+
+    With a small constant step and a phase at every step, the squared error settles at μ ση² ln / 2m.
+    """
+
+    kind = "diffusion_lms"
+
+    def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
+        return (yield from agent.mix(theta + innovation, self.rounds, self.codec))

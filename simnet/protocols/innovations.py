@@ -1,0 +1,26 @@
+from typing import Annotated
+
+from pydantic import Field
+
+from simnet.protocols.agent import Agent, Wait
+from simnet.protocols.stochastic_gradient import StochasticGradient
+from simnet.schema.base import Array, NonNegative
+
+
+class Innovations(StochasticGradient):
+    """Consensus + innovations (Kar and Moura, 2011). Only estimates travel.
+
+        Θ_i ← Θ_i + b_k Σ_j W_ij (Θ_j − Θ_i) + μ_t (y − Θ_i x) xᵀ,
+
+    with the middle term only in phases, and b_k = k^−decay in the k-th. It decays more slowly than
+    μ_t, so agreement wins, and the squared error tends to that of diffusion_lms.
+    """
+
+    kind = "innovations"
+
+    decay: Annotated[NonNegative, Field(lt=1)] = 0.05
+
+    def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
+        mixed = yield from agent.mix(theta, self.rounds, self.codec)
+        combined: Array = theta + phase**-self.decay * (mixed - theta) + innovation
+        return combined

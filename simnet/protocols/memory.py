@@ -1,0 +1,54 @@
+"""An agent's sums when old samples fade, or when it needs Σ y² too."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from simnet.estimation.sums import Sums
+from simnet.protocols.agent import Agent, Wait
+from simnet.protocols.base import Scheduled
+from simnet.schema.base import Array, Positive
+
+#: Samples are fetched this many steps at a time, so that a long wait holds few of them.
+BLOCK_STEPS = 64
+
+
+class Forgetful(Scheduled):
+    """With `forgetting` λ < 1, a sample that is k steps old has the weight λ^k."""
+
+    forgetting: Annotated[Positive, Field(le=1)] = 1.0
+
+
+class Memory:
+    """`fading` is the weight that the last call left to all that came before it."""
+
+    def __init__(self, agent: Agent, forgetting: float = 1, with_squares: bool = False) -> None:
+        self._agent, self._forgetting = agent, forgetting
+        self._from_samples = with_squares or forgetting < 1
+        self._sums = Sums.zeros(agent.outputs, agent.features, agent.batch)
+        #: Σ ‖y‖², if it was asked for.
+        self.squares: Array = np.zeros(agent.batch)
+        self.fading = 1.0
+
+    def until(self, step: int) -> Wait[Sums]:
+        """Wait for `step`, and return the sums up to it."""
+        agent = self._agent
+        if not self._from_samples:
+            return (yield from agent.observe_until(step))
+        self.fading = self._forgetting ** (step - agent.step)
+        while agent.step < step:
+            samples = yield from agent.samples_until(min(step, agent.step + BLOCK_STEPS))
+            ages = np.arange(len(samples.x))[::-1, None, None, None]
+            x, y = (part * self._forgetting ** (ages / 2) for part in (samples.x, samples.y))
+            fading = self._forgetting ** len(ages)
+            self._sums = fading * self._sums + Sums.of_samples(x, y)
+            self.squares = fading * self.squares + np.einsum("tl...,tl...->...", y, y)
+        return self._sums
+
+    def residual_squares(self, theta: Array) -> Array:
+        """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""
+        sums = self._sums
+        fitted = np.einsum("ln...,nk...->lk...", theta, sums.beta)
+        explained = np.einsum("ln...,ln...->...", theta, 2 * sums.alpha - fitted)
+        return np.asarray(np.maximum(self.squares - explained, 0) + 1e-14 * self.squares)

@@ -1,0 +1,176 @@
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from simnet.estimation.matrices import apply, congruent, diagonal, product, transposed
+from simnet.estimation.packing import from_lower_triangle, from_triangle, triangle
+from simnet.estimation.refinement import AFRESH, AGAIN, CURVATURE_BITS, DONE, REFRESH, Refinement
+from simnet.estimation.sums import Sums
+from simnet.network.codecs import (
+    COUNTS,
+    FLAG,
+    FLOAT64,
+    AnyCodec,
+    SharedExponent,
+    Significant,
+)
+from simnet.protocols.agent import Agent, Process
+from simnet.protocols.base import Rooted
+from simnet.protocols.memory import Forgetful, Memory
+from simnet.schema.base import Array, Count, Positive
+
+_COARSE, _FINE = Significant(bits=8), Significant(bits=CURVATURE_BITS)
+_PROBE = SharedExponent(bits=8)
+
+
+class Residual(Forgetful, Rooted):
+    """Stale, rounded Newton steps on the streaming sums: both papers joined.
+
+    All agents share an estimate Θ̄ and a basis B in which the pooled β is about a multiple of I.
+
+        up      Σ_i (α_i − Θ̄β_i) Bᵀ, as its change since last sent, and a probe Σ_i Bβ_iBᵀv
+        root    Δ = the sum × (its stale copy of BβBᵀ, rescaled by the probe)⁻¹
+        down    Δ, rounded; everyone sets Θ̄ ← Θ̄ + ΔB
+
+    What is rounded shrinks with the error, so 8 bits are enough. The probe also shows how stale the
+    curvature is. If the step may have missed the pooled estimate by over `tolerance` standard
+    errors, the root asks for another round, up to `rounds`; if the curvature is far off, as at
+    first, it asks for BβBᵀ and sends a new basis down.
+
+    Where messages can be lost, an agent that misses one keeps quiet until the root, seeing it
+    missing, sends Θ̄ and B in full.
+    """
+
+    kind = "residual"
+
+    codec: AnyCodec = SharedExponent(bits=8)
+    tolerance: Positive = 0.1
+    rounds: Annotated[Count, Field(le=100)] = 8
+
+    def stop_is_prefix(self) -> bool:
+        return True
+
+    def uses_masks(self) -> bool:
+        return True
+
+    def run(self, agent: Agent) -> Process:
+        member = _Member(self, agent)
+        for phase, step in enumerate(self.phases(agent.steps)):
+            own = yield from member.memory.until(step)
+            member.order = np.full(agent.batch, AGAIN if phase else REFRESH)
+            for number in range(self.rounds):
+                if not agent.reliable:
+                    yield from member.catch_up()
+                yield from agent.when(member.order == REFRESH, member.refresh(own))
+                probes, last = phase > 0 and number == 0, number == self.rounds - 1
+                yield from agent.when(member.order != DONE, member.correct(own, probes, last))
+                if agent.reliable and not member.order.any():
+                    break
+
+
+class _Member:
+    """One agent's state. On the root it includes the `Refinement` that makes the decisions."""
+
+    def __init__(self, protocol: Residual, agent: Agent) -> None:
+        self._agent, self._codec = agent, protocol.codec
+        self.memory = Memory(agent, protocol.forgetting, with_squares=True)
+        self.order: Array = np.full(agent.batch, DONE)
+        shape, replicates = (agent.outputs, agent.features), agent.batch[1]
+        self._theta: Array = np.zeros((*shape, *agent.batch))
+        self._basis: Array = np.eye(agent.features)[..., None, None] + np.zeros(agent.batch)
+        self._told: Array = np.zeros_like(self._theta)
+        self._in_step: Array = np.ones(agent.batch, bool)
+        self._root = (
+            Refinement(shape, replicates, protocol.tolerance, self._codec.round)
+            if agent.is_root
+            else None
+        )
+        self._missing = np.zeros((1, replicates), bool)
+        # Each of the hops to the root rounds what passes, by about this share of its square.
+        trial = np.random.default_rng(0).standard_normal((agent.outputs * agent.features, 200))
+        self._rounding_share = agent.tree_height * np.mean((self._codec.round(trial) - trial) ** 2)
+
+    def _counts(self) -> Array:
+        """Samples and agents, which travel only if messages can be lost."""
+        agent = self._agent
+        return np.array([agent.sample_count(), np.ones(agent.batch)])[: 0 if agent.reliable else 2]
+
+    def _make_up(self, counts: Array) -> Array | float:
+        """The factor that lets the agents who were heard stand for all."""
+        return self._agent.network_size / np.maximum(counts[1], 1) if len(counts) else 1.0
+
+    def catch_up(self) -> Process:
+        agent, state, wanted = self._agent, None, None
+        if self._root:
+            own = self._theta, triangle(transposed(self._basis)), self.order
+            state = tuple(map(agent.at_root, own))
+            wanted = self._missing & (state[2] != DONE)
+        down = yield from agent.broadcast(state, (FLOAT64, FLOAT64, FLAG), wanted)
+        theta, basis, order = down.value
+        self._theta = np.where(down.arrived, theta, self._theta)
+        self._basis = np.where(down.arrived, from_lower_triangle(basis), self._basis)
+        self.order = np.where(down.arrived, order, self.order)
+        self._in_step = self._in_step | down.arrived
+
+    def refresh(self, own: Sums) -> Process:
+        """The factor's diagonal goes down first, and the rest only if it is needed."""
+        agent, asked = self._agent, self._in_step & (self.order == REFRESH)
+        message = triangle(congruent(self._basis, own.beta)), self._counts()
+        up = yield from agent.reduce(message, (_FINE, COUNTS), asked)
+        below = np.tril_indices(agent.features, -1)
+        first = rest = wanted = rotates = None
+        if self._root and up.total is not None:
+            wanted, basis = agent.at_root(asked), agent.at_root(self._basis)
+            beta = from_triangle(up.total[0]) * self._make_up(up.total[1])
+            factor, rotates = self._root.rebase(beta, basis, _COARSE.round, wanted)
+            first, rest = (diagonal(factor), rotates), factor[below]
+        down = yield from agent.broadcast(first, (_COARSE, FLAG), wanted)
+        factor, heard = np.eye(agent.features)[..., None, None] * down.value[0], down.arrived
+        more = yield from agent.when(down.value[1] == 1, agent.broadcast(rest, _COARSE, rotates))
+        if more:
+            factor[below], heard = more.value, heard & (more.arrived == down.value[1])
+        self._basis = np.where(heard, product(factor, self._basis), self._basis)
+        self._in_step = self._in_step & (heard | ~asked)
+
+    def correct(self, own: Sums, probes: bool, last: bool) -> Process:
+        agent, basis, beta = self._agent, self._basis, own.beta
+        asked = self._in_step & (self.order != DONE)
+        # Differences need both ends to agree on what arrived.
+        afresh = (self.order >= AFRESH) | (not agent.reliable)
+        residual = product(own.alpha - product(self._theta, beta), transposed(basis))
+        change = residual - np.where(afresh, 0, self._told)
+        probe = np.random.default_rng(agent.step).standard_normal((agent.features, 1, 1))
+        codec = _PROBE if probes else _COARSE
+        if probes:
+            extra = apply(basis, apply(beta, apply(transposed(basis), probe)))
+        else:
+            rounding = self._rounding_share * np.sum(change**2, axis=(0, 1))
+            extra = np.array([self.memory.residual_squares(self._theta), rounding])
+        up = yield from agent.reduce(
+            (change, extra, self._counts()), (self._codec, codec, COUNTS), asked
+        )
+        self._told = np.where(asked, residual - up.rounding[0], self._told)
+        answer = wanted = None
+        if self._root and up.total is not None:
+            (change, extra, counts), wanted = up.total, agent.at_root(asked)
+            if not agent.reliable:
+                agent.report_coverage(counts[0], wanted)
+                missing = counts[1] < agent.network_size
+                self._root.lose_track(missing | self._missing)
+                self._missing = np.where(wanted, missing, self._missing)
+                change, extra = change * self._make_up(counts), extra * self._make_up(counts)
+            self._root.forget(wanted & agent.at_root(afresh))
+            if probes:
+                self._root.rescale(probe, extra)
+            samples = agent.step * agent.network_size
+            step, order = self._root.step(change, extra[:0] if probes else extra, samples, wanted)
+            agent.report_from_root("converged", (order == DONE) & ~self._missing, wanted)
+            answer = step, order * (not last)
+        down = yield from agent.broadcast(answer, (self._codec, FLAG), wanted)
+        heard = asked & down.arrived
+        self._theta = self._theta + np.where(heard, product(down.value[0], basis), 0)
+        # An agent that was not listening has missed a step as well.
+        self._in_step = self._in_step & (asked == down.arrived)
+        self.order = np.where(heard, down.value[1], DONE)
+        agent.publish(self._theta, where=heard & (self.order == DONE))

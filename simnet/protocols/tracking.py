@@ -1,0 +1,33 @@
+from simnet.estimation.sums import Sums
+from simnet.network.codecs import FLOAT64, AnyCodec
+from simnet.protocols.agent import Agent, Process
+from simnet.protocols.memory import Forgetful, Memory
+from simnet.schema.base import Count
+
+
+class Tracking(Forgetful):
+    """Space-time diffusion (Xiao, Boyd and Lall, 2006).
+
+    An agent keeps its mixed sums z from phase to phase, and adds only what is new:
+
+        z_i ← Σ_j (W^T)_ij (z_j + the sums of j's samples since the last phase).
+
+    Old samples have been mixed many times over, so one round a phase is usually enough.
+    """
+
+    kind = "tracking"
+
+    rounds: Count = 1
+    codec: AnyCodec = FLOAT64
+
+    def stop_is_prefix(self) -> bool:
+        return True
+
+    def run(self, agent: Agent) -> Process:
+        memory = Memory(agent, self.forgetting)
+        mixed = counted = Sums.zeros(agent.outputs, agent.features, agent.batch)
+        for step in self.phases(agent.steps):
+            own = yield from memory.until(step)
+            updated, counted = memory.fading * (mixed - counted) + own, own
+            mixed = yield from agent.mix(updated, self.rounds, self.codec)
+            agent.publish(mixed)

@@ -1,0 +1,68 @@
+"""The bounds that apply to a cell, and the curves that show them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from simnet.engine.outcome import Columns, stack
+from simnet.engine.setup import setting_of
+from simnet.estimation.bounds import Spread, error_bound
+from simnet.scenario.cells import Cell
+from simnet.schema.base import Array
+
+_MOST_CELLS, _MOST_POINTS = 200, 300
+
+
+def obstacles(cell: Cell) -> Iterator[str]:
+    """Why no bound can be given before the data are seen, if none can."""
+    source, assume = cell.world.source, cell.world.assume
+    yield from cell.scenario.protocol.obstacles_to_bounds(setting_of(source, cell.network))
+    if source.model is None:
+        yield (
+            "a bound in advance needs Gaussian features, which these data do not promise "
+            "(stop: {target: ...} certifies from the features that were seen)"
+        )
+    elif source.rows is not None:
+        yield "the bounds need every agent to draw at every step, so remove data.rows"
+    elif assume.sigma_noise is None:
+        yield "assume has no sigma_noise (stop: {target: ...} can do without it)"
+    elif not assume.sigma_x or assume.sigma_x[0] == 0:
+        yield "assume has no positive lower limit on sigma_x"
+
+
+def spread_of(cell: Cell, rounds: int | None) -> Spread:
+    """Without rounds, as on a tree, every agent's samples weigh the same."""
+    return Spread.equal(cell.world.agents) if rounds is None else cell.network.spreads.after(rounds)
+
+
+def bound_of(cell: Cell, steps: Any, spread: Spread, confidence: float = 0.95) -> Array:
+    outputs, features = cell.world.source.theta.shape
+    return error_bound(steps, (outputs, features), spread, cell.world.assume, confidence)
+
+
+def bound_curves(cells: Sequence[Cell], lags: Array) -> Columns | None:
+    """95% bounds on the local, the pooled and the published estimate, at recorded steps."""
+    tables = []
+    for cell, lag in zip(cells, lags, strict=True) if len(cells) <= _MOST_CELLS else ():
+        protocol, world = cell.scenario.protocol, cell.world
+        if any(obstacles(cell)) or protocol.uses_masks():
+            continue
+        steps = world.records[:: -(-len(world.records) // _MOST_POINTS)]
+        phases = np.array([0, *protocol.phases(world.steps)])
+        held = phases[
+            np.maximum(np.searchsorted(phases, steps + 1 - lag / cell.scenario.step_time) - 1, 0)
+        ]
+        local = bound_of(cell, steps, Spread.equal(1))
+        communicated = bound_of(cell, held, spread_of(cell, getattr(protocol, "rounds", None)))
+        tables.append(
+            {
+                "cell": np.full(len(steps), cell.number),
+                "step": steps,
+                "time": steps * cell.scenario.step_time,
+                "bound": np.where(held > 0, communicated, local),
+                "local_bound": local,
+                "pooled_bound": bound_of(cell, steps, Spread.equal(world.agents)),
+            }
+        )
+    return stack(tables) if tables else None

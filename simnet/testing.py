@@ -1,0 +1,159 @@
+"""The contract that every protocol keeps, as checks that you can run on your own.
+
+    def test_mine():
+        simnet.testing.check_protocol(Mine(period=10))
+
+Each check raises AssertionError with the reason. `CHECKS` lists them, for pytest's parametrize.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from simnet.protocols.base import Protocol, Scheduled
+from simnet.report.results import Results
+from simnet.scenario.cells import expand
+from simnet.scenario.document import Document
+from simnet.schema.errors import InputError
+from simnet.study.api import run, sweep
+
+ProtocolLike = Protocol | Mapping[str, Any]
+
+_STEPS = 60
+_EDGES = [(0, 1), (1, 2), (2, 3), (3, 0), (3, 4)]
+_NETWORKS: list[dict[str, Any]] = [
+    {"link": {"latency": "20 ms", "bandwidth": "50 kbit/s", "header_bytes": 3}},
+    {"link": {"latency": "20 ms", "jitter": "30 ms"}},
+    {
+        "link": {"jitter": "5 ms", "loss": 0.1, "retries": 1},
+        "faults": [{"agent": 1, "from": 20, "until": 40}],
+    },
+]
+
+
+def _scenario(protocol: ProtocolLike, **sections: Any) -> dict[str, Any]:
+    return {
+        "steps": _STEPS,
+        "replicates": 3,
+        "record_every": 10,
+        "graph": {"kind": "edges", "edges": _EDGES},
+        "data": {"kind": "linear", "theta": [[1.0, -2.0]]},
+        "protocol": protocol,
+        **sections,
+    }
+
+
+def _accepted(scenario: dict[str, Any]) -> bool:
+    """A protocol may refuse a kind of network, in `check`."""
+    try:
+        expand(Document.load(scenario), sweep=False)
+    except InputError as error:
+        if error.key[:1] != ("protocol",) or "faults" not in scenario:
+            raise
+        return False
+    return True
+
+
+def _built(protocol: ProtocolLike) -> Protocol:
+    return expand(Document.load(_scenario(protocol)), sweep=False)[0].scenario.protocol
+
+
+def _require(condition: Any, reason: str) -> None:
+    if not condition:
+        raise AssertionError(reason)
+
+
+def _require_same(first: Results, second: Results, reason: str, tolerance: float = 1e-5) -> None:
+    """Compares the second's only cell with the first's first."""
+    for table in ("summary", "curves", "estimates"):
+        rows = first.tables[table]["cell"] == 0
+        for name, column in second.tables[table].items():
+            if column.dtype.kind == "f":
+                same = np.allclose(
+                    first.tables[table][name][rows], column, tolerance, tolerance / 100, True
+                )
+                _require(same, f"{reason}: {name} differs in the {table}")
+
+
+def sends_only_along_links_and_pays_for_all(protocol: ProtocolLike) -> None:
+    results = run(_scenario(protocol, replicates=1, **_NETWORKS[0]), engine="agents", trace=True)
+    trace, summary = results.tables["trace"], results.tables["summary"]
+    pairs = {
+        frozenset(map(int, pair)) for pair in zip(trace["sender"], trace["receiver"], strict=True)
+    }
+    _require(pairs <= set(map(frozenset, _EDGES)), "a message left the graph's links")
+    _require(trace["bytes"].sum() == summary["bytes"][0], "the ledger and the trace differ")
+    _require(summary["delivered"][0] == len(trace["bytes"]), "a message went missing")
+
+
+def reads_only_what_it_was_sent(protocol: ProtocolLike) -> None:
+    """With nothing delivered in time, an agent's curve must not depend on the others' data."""
+    unheard = {"link": {"loss": 1}, "faults": []}
+    if not _accepted(_scenario(protocol, **unheard)):
+        return
+    for engine in ("agents", "auto" if _built(protocol).branches else "batched"):
+        for agent in (0, 3, 4):
+            estimates = []
+            for others in (0, 5):
+                means = [[0, 0] if i == agent else [others, -others] for i in range(5)]
+                data = {"kind": "linear", "theta": [[1.0, -2.0]], "mean": means}
+                table = run(
+                    _scenario(protocol, data=data, replicates=1, **unheard), engine=engine
+                ).tables["estimates"]
+                estimates.append(table["value"][table["agent"] == str(agent)])
+            _require(
+                np.allclose(*estimates),
+                f"on {engine}, agent {agent} used data that never reached it",
+            )
+
+
+def repeats_itself_on_the_same_seed(protocol: ProtocolLike) -> None:
+    scenario = _scenario(protocol, **_NETWORKS[1])
+    _require_same(run(scenario), run(scenario), "two runs with one seed differ", tolerance=0)
+
+
+def agrees_on_both_engines(protocol: ProtocolLike) -> None:
+    for network in () if _built(protocol).branches else _NETWORKS:
+        if _accepted(scenario := _scenario(protocol, **network)):
+            runs = [run(scenario, engine=engine) for engine in ("agents", "batched")]
+            _require_same(runs[0], runs[1], f"the engines disagree on {network}")
+
+
+def stop_is_a_prefix_if_declared(protocol: ProtocolLike) -> None:
+    built = _built(protocol)
+    if built.stop_is_prefix():
+        _require(isinstance(built, Scheduled), "only a Scheduled protocol has a stop")
+        scenario = _scenario(protocol, **_NETWORKS[0])
+        both, alone = (
+            sweep(scenario, stop=[_STEPS // 2, _STEPS]),
+            sweep(scenario, stop=[_STEPS // 2]),
+        )
+        _require_same(both, alone, "a smaller stop is not the beginning of a larger one")
+
+
+def error_falls_with_data(protocol: ProtocolLike) -> None:
+    short, long = (
+        run(_scenario(protocol, steps=steps, replicates=10)) for steps in (_STEPS, 9 * _STEPS)
+    )
+    before, after = (each.tables["summary"]["error"][0] for each in (short, long))
+    _require(
+        after < 0.7 * before,
+        f"with nine times the data, the error went from {before:.3g} to {after:.3g}",
+    )
+
+
+CHECKS: tuple[Callable[[ProtocolLike], None], ...] = (
+    sends_only_along_links_and_pays_for_all,
+    reads_only_what_it_was_sent,
+    repeats_itself_on_the_same_seed,
+    agrees_on_both_engines,
+    stop_is_a_prefix_if_declared,
+    error_falls_with_data,
+)
+
+
+def check_protocol(protocol: ProtocolLike) -> None:
+    """Run all CHECKS. Give a protocol with no `stop` that talks within 30 steps."""
+    for check in CHECKS:
+        check(protocol)

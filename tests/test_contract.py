@@ -1,0 +1,136 @@
+"""Every protocol keeps the contract, the contract catches cheats, and plug-ins get everything."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, command, small
+
+import simnet
+from simnet import testing
+
+PROTOCOLS = [
+    {"kind": "consensus", "period": 10, "rounds": 3},
+    {"kind": "consensus", "period": 10, "rounds": 3, "chebyshev": True},
+    {"kind": "consensus", "period": 20, "rounds": 2, "blend": True, "forgetting": 0.999},
+    {"kind": "tracking", "period": 5, "codec": "float32"},
+    {"kind": "push_sum", "period": 10, "rounds": 3},
+    {"kind": "gossip", "period": 10},
+    {"kind": "tree", "period": 10, "growth": 1.2},
+    {"kind": "tree", "period": 10, "trigger": 1.5},
+    {"kind": "residual", "period": 10, "growth": 1.3},
+    {"kind": "diffusion_lms", "period": 5},
+    {"kind": "diffusion_rls", "period": 5},
+    {"kind": "innovations", "period": 5},
+    {"kind": "newton", "rounds": 3, "bits": 6},
+    {"kind": "csl", "rounds": 2, "average": True},
+    {"kind": "aee"},
+    {"kind": "pooling"},
+]
+
+
+def test_every_built_in_kind_is_checked():
+    built_in = {
+        name
+        for name, kind in simnet.Protocol.kinds.items()
+        if kind.__module__.startswith("simnet.")
+    }
+    assert built_in == {protocol["kind"] for protocol in PROTOCOLS}
+
+
+@pytest.mark.parametrize("check", testing.CHECKS)
+@pytest.mark.parametrize("protocol", PROTOCOLS, ids=lambda protocol: protocol["kind"])
+def test_the_contract(protocol, check):
+    check(protocol)
+
+
+class Cheat(simnet.Scheduled):
+    kind = "cheat"
+    how: str
+
+    def stop_is_prefix(self):
+        return True
+
+    def run(self, agent):
+        for step in self.phases(agent.steps):
+            own = yield from agent.observe_until(step)
+            if self.how == "peeks":
+                agent.publish(own.pooled().solve())
+            elif self.how == "rolls dice":
+                agent.publish(own.solve() + np.random.default_rng().normal())
+            elif self.how == "looks ahead":
+                agent.publish(own.solve() * self.last_step(agent.steps))
+            elif self.how == "never learns":
+                agent.publish(0 * own.solve())
+
+
+@pytest.mark.parametrize(
+    ("how", "check"),
+    [
+        ("peeks", testing.reads_only_what_it_was_sent),
+        ("peeks", testing.agrees_on_both_engines),
+        ("rolls dice", testing.repeats_itself_on_the_same_seed),
+        ("looks ahead", testing.stop_is_a_prefix_if_declared),
+        ("never learns", testing.error_falls_with_data),
+    ],
+)
+def test_the_contract_catches_a_cheat(how, check):
+    with pytest.raises(AssertionError):
+        check(Cheat(period=10, how=how))
+
+
+class Unruly(simnet.Scheduled):
+    kind, branches = "unruly", True
+    how: str
+
+    def run(self, agent):
+        own = yield from agent.observe_until(1)
+        if self.how == "no link":
+            agent.send((agent.index + 2) % 4, own)
+        elif self.how == "never called" and agent.index:
+            yield from agent.mix(own)
+        elif self.how == "shape":
+            agent.publish(np.zeros(2))
+
+
+@pytest.mark.parametrize("how", ["no link", "never called", "shape"])
+def test_breaking_the_interface_is_explained(how):
+    with pytest.raises(simnet.CellsFailed, match=how):
+        simnet.run(small(protocol=Unruly(how=how)))
+
+
+def guide_plugins():
+    blocks = re.findall(
+        r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text("utf-8"), re.S
+    )
+    for name, code in blocks:
+        Path(name).write_text(code, "utf-8")
+    return dict(blocks)
+
+
+def test_the_guides_protocol_is_short_and_keeps_the_contract():
+    assert len(guide_plugins()["averaging.py"].splitlines()) <= 25
+    simnet.check(small(protocol={"kind": "averaging"}), plugins=["averaging.py"])
+    testing.check_protocol({"kind": "averaging", "period": 10})
+
+
+def test_plugged_in_kinds_get_validation_sweeps_and_workers():
+    plugins = [f"--plugin={name}" for name in guide_plugins() if not name.startswith("test_")]
+    Path("s.yaml").write_text(
+        "replicates: 600\nsteps: 40\ngraph: {kind: wheel, agents: 5}\ndata: {kind: heavy_tails}\n"
+        "protocol: {kind: averaging, period: 10}\n"
+        "sweep: {protocol: [{kind: averaging, period: 10}, {kind: tree, period: 10, codec: float16}]}\n"
+    )
+    assert command("check", "s.yaml").returncode == 2
+    refused = command("check", "s.yaml", *plugins, "--set", "data.freedom=0")
+    assert "data.freedom" in refused.stderr
+    done = command("sweep", "s.yaml", *plugins, "--jobs", 2, "--out", "out", "--no-plots")
+    assert done.returncode == 0, done.stderr
+    assert simnet.load("out").summary.bytes[1] == 4 * 4 * (5 + 2) * 2
+
+
+def test_a_scenario_file_never_runs_code():
+    Path("s.yaml").write_text("graph: !!python/object/apply:os.mkdir [ran]\n")
+    assert command("check", "s.yaml").returncode == 2
+    assert not Path("ran").exists()

@@ -1,0 +1,114 @@
+"""Tables as people save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import estimates_of, refusal
+
+import simnet
+
+CLEAN = (
+    "site,air temp,y\n007,1.5,2\nNA,2,-3.25\nZürich,1234.5,4\n007,3,1e-3\nNA,0.125,7\nZürich,5,6\n"
+)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def scenario(content, name="t.csv", **options):
+    if content is not None:
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    data = {
+        "kind": "table",
+        "path": name,
+        "agent": "site",
+        "features": ["air temp"],
+        "response": "y",
+    }
+    return {"graph": "ring", "data": data | options, "protocol": "tree"}
+
+
+def assert_reads_as_clean(given):
+    results = simnet.run(given)
+    assert results.agents.agent.tolist() == ["007", "NA", "Zürich"]
+    expected = np.polyfit([1.5, 2, 1234.5, 3, 0.125, 5], [2, -3.25, 4, 1e-3, 7, 6], 1)[::-1]
+    np.testing.assert_allclose(estimates_of(results), [expected] * 3)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        EUROPEAN,
+        EUROPEAN.replace("1234,5", "1.234,5").encode("cp1252"),
+        EUROPEAN.replace("1234,5", "1\u202f234,5").replace("-3", "−3"),
+        "sep=;\n" + EUROPEAN,
+        CLEAN.replace("1234.5", '"1,234.5"'),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("site,air temp,y", " SITE , Air_Temp ,Y"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n,,,,\n\n"),
+        "Readings, spring\n\n" + CLEAN,
+    ],
+    ids=range(13),
+)
+def test_the_same_result_however_the_file_was_saved(content):
+    assert_reads_as_clean(scenario(content))
+
+
+def test_a_workbook():
+    frame = pd.read_csv(scenario(CLEAN)["data"]["path"], dtype={"site": str}, keep_default_na=False)
+    frame.to_excel("t.xlsx", index=False, startrow=2, startcol=1)
+    assert_reads_as_clean(scenario(None, "t.xlsx"))
+    with pd.ExcelWriter("t.xlsx") as book:
+        frame[:2].to_excel(book, sheet_name="draft")
+        frame.to_excel(book, sheet_name="final")
+    assert "Name one with `sheet`" in refusal(scenario(None, "t.xlsx"))
+    assert_reads_as_clean(scenario(None, "t.xlsx", sheet="final"))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            CLEAN.replace("air temp", "temp"),
+            "line 1: no column 'air temp'. Choose from: site, temp, y.",
+        ),
+        (CLEAN.replace("NA,2,", "NA,two,"), "line 3: column 'air temp' holds 'two'"),
+        (CLEAN.replace("NA,2,", "NA,,"), "line 3: column 'air temp' is empty"),
+        (CLEAN.replace("NA,2,", "NA,NaN,"), "line 3: column 'air temp' holds 'NaN'"),
+        (CLEAN.replace("NA,2,", "NA,1_0,"), "line 3"),
+        (CLEAN.replace("NA,2,", ",2,"), "line 3: column 'site' is empty"),
+        (CLEAN.replace("NA,2,-3.25", "NA,2"), "line 3: column 'y' is empty"),
+        (CLEAN.replace("NA,2,", "NA,2,5,"), "line 3: 4 cells where 3 were expected"),
+        (CLEAN.replace("site,", "site,y,", 1), "2 columns are called 'y'"),
+        (EUROPEAN.replace("NA;2;", "NA;2.5;"), "decimal mark"),
+        ("site;air temp;y\na;1.234;1\nb;2;3\nc;4;4\n", 'Set decimal: ","'),
+        ("site,air temp,y\na,1,1\nb,1,2\nc,1,3\n", "collinear (intercept, air temp)"),
+        ("site,air temp,y\n", "no rows"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00\x81\x8d", "t.csv"),
+    ],
+    ids=range(14),
+)
+def test_nothing_doubtful_becomes_a_number(content, cause):
+    assert cause in refusal(scenario(content))
+
+
+def test_the_decimal_key_settles_an_ambiguous_file():
+    text = "site;air temp;y\na;1.000;1\nb;2.000;2\n"
+    slopes = [estimates_of(simnet.run(scenario(text, decimal=mark)))[0, 1] for mark in ".,"]
+    assert slopes == pytest.approx([1, 0.001])
+
+
+def test_rows_are_dealt_in_turn_without_an_agent_column():
+    given = scenario("air temp,y\n1,1\n1,10\n2,2\n2,20\n3,3\n", agent=None, intercept=False)
+    results = simnet.run(given | {"graph": {"kind": "path", "agents": 2}}, set={"protocol.stop": 0})
+    np.testing.assert_allclose(estimates_of(results), [[1], [10]])
+    assert results.curves.step.max() == 3
+
+
+def test_named_nodes_must_match_the_table():
+    given = scenario(CLEAN) | {"graph": {"kind": "edges", "edges": [["NA", "007"], ["NA", "Bern"]]}}
+    assert "Only in the table: Zürich. Only in the graph: Bern." in refusal(given)
