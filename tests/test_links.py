@@ -70,6 +70,13 @@ def test_lora_airtimes_are_the_published_ones():
     assert lora_airtime(50, 12) == 2_301_952_000
 
 
+def test_a_slower_lora_rate_costs_more_energy():
+    joules = [
+        final(small(link={"preset": "lora", "spreading_factor": sf})).joules for sf in (7, 12)
+    ]
+    assert joules[1] / joules[0] == pytest.approx(5469 / 293, rel=0.001)
+
+
 @both_engines
 def test_lora_waits_out_its_duty_cycle(engine):
     trace = simnet.run(

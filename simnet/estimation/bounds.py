@@ -100,6 +100,12 @@ def _least_eigenvalue(
     return np.asarray(np.maximum(mean_norm - shortfall, 0) ** 2)
 
 
+def _least_eigenvalue_by_squares(steps: Array, features: int, spread: Spread, risk: float) -> Array:
+    """The same with no rows lost, or the matrix Bernstein bound where uneven weights favour it."""
+    bernstein = steps - np.sqrt(2 * (features + 2) * steps * spread.squares * math.log(features / risk))
+    return np.asarray(np.maximum(_least_eigenvalue(steps, features, spread.largest, risk, 0), bernstein))
+
+
 def _greatest_root(steps: Array | float, features: int, spread: Spread, risk: float) -> Array:
     """The root of the greatest eigenvalue of Σ w² z zᵀ."""
     return np.asarray(
@@ -130,7 +136,7 @@ def _by_squared_weights(
     """
     (low, high), w = _sigma_x(assume), spread.largest
     events = 2 if assume.mean_norm == 0 else 4
-    least = low**2 * _least_eigenvalue(steps, features, w, risk / events, 0)[..., None]
+    least = low**2 * _least_eigenvalue_by_squares(steps, features, spread, risk / events)[..., None]
     greatest = (high * _greatest_root(steps, features, spread, risk / events)[..., None]) ** 2
     if assume.mean_norm == 0:
         return np.asarray((greatest / least**2)[..., 0])

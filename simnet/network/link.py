@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from simnet.network.radios import PRESETS
+from simnet.network.radios import LORA_ENERGY, PRESETS
 from simnet.schema.base import Count, KeyedProblem, NonNegative, Number, Section, Whole
 from simnet.schema.errors import suggest
 from simnet.schema.units import BitsPerSecond, Joules, Seconds, Share
@@ -44,6 +44,8 @@ class Link(Section):
         if not isinstance(preset, str) or preset not in PRESETS:
             raise KeyedProblem(f"unknown preset {preset!r}. {suggest(preset, PRESETS)}", "preset")
         filled = {**PRESETS[preset], **given}
+        if preset == "lora" and str(given.get("spreading_factor")) in LORA_ENERGY:
+            filled = PRESETS[preset] | LORA_ENERGY[str(given["spreading_factor"])] | given
         if given.get("bandwidth") is not None and "spreading_factor" not in given:
             filled.pop("spreading_factor", None)
         return filled

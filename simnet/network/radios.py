@@ -41,6 +41,16 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+#: The radio draws the same power at any spreading factor, for a time a byte of 2^SF / SF.
+LORA_ENERGY = {
+    str(factor): {
+        "joules_per_byte_sent": 135e-6 * 2 ** (factor - 7) * 7 / factor,
+        "joules_per_byte_received": 54e-6 * 2 ** (factor - 7) * 7 / factor,
+    }
+    for factor in range(8, 13)
+}
+
+
 def lora_airtime(size: Array | int, spreading_factor: int) -> Array:
     """Nanoseconds on air for `size` bytes, by Semtech's formula.
 

@@ -1,0 +1,211 @@
+"""What simnet is timed against. Usage: python rivals.py NAME ARGUMENT...
+
+Each does less than simnet on the same row: none keeps a ledger, and only two record any error.
+"""
+
+import sys
+
+import numpy as np
+
+
+def floor(replicates, steps, agents, features, outputs):
+    """Draw the samples and add up x xᵀ and y xᵀ, which no simulator can avoid."""
+    rng, width = np.random.Generator(np.random.SFC64(0)), features + outputs
+    block = min(steps, max(64, 2**17 // (agents * width)))
+    samples = np.empty((agents, block, width))
+    for _ in range(replicates):
+        total = 0
+        for first in range(0, steps, block):
+            some = samples if first + block <= steps else samples[:, : steps - first].copy()
+            rng.standard_normal(out=some)
+            total = total + some.swapaxes(1, 2)[:, :features] @ some
+
+
+def numpy_script(
+    replicates, steps, agents, features, outputs, period, rounds, every, loss_percent=0
+):
+    """One consensus cell on a ring as a NumPy user would write it, with both baselines."""
+    rng = np.random.default_rng(0)
+    theta = rng.standard_normal((features, outputs))
+    shift = np.roll(np.eye(agents), 1, axis=1)
+    mixing = np.linalg.matrix_power((np.eye(agents) + shift + shift.T) / 3, rounds)
+    sums, held = np.zeros((replicates, agents, features, features + outputs)), None
+
+    def error(sums):
+        beta, alpha = sums[..., :features], sums[..., features:]
+        fit = np.linalg.solve(beta + 1e-9 * np.eye(features), alpha)
+        return np.linalg.norm(fit - theta, 2, axis=(-2, -1)).mean()
+
+    for step in range(every, steps + 1, every):
+        phase = step // period * period
+        for start, stop in [
+            (step - every, max(phase, step - every)),
+            (max(phase, step - every), step),
+        ]:
+            if start == stop:
+                continue
+            x = rng.standard_normal((replicates, agents, stop - start, features))
+            y = x @ theta + rng.standard_normal((*x.shape[:3], outputs))
+            sums = sums + x.swapaxes(2, 3) @ np.concatenate([x, y], axis=3)
+            if stop == phase:
+                mixed = sums.reshape(replicates, agents, -1)
+                for _ in range(rounds if loss_percent else 0):
+                    weights = (
+                        (shift + shift.T)
+                        / 3
+                        * (rng.random((replicates, agents, agents)) > loss_percent / 100)
+                    )
+                    mixed = mixed + weights @ mixed - weights.sum(axis=2, keepdims=True) * mixed
+                held = error((mixed if loss_percent else mixing @ mixed).reshape(sums.shape))
+        record = held, error(sums), error(sums.sum(axis=1))
+    print(record)
+
+
+def _ring_phases(replicates, steps, period):
+    """The sums (7, 6) of six agents with a 2 × 2 Θ at each phase."""
+    rng = np.random.default_rng(0)
+    for _ in range(replicates):
+        sums = np.zeros((6, 2, 4))
+        for _ in range(period, steps + 1, period):
+            samples = rng.standard_normal((6, period, 4))
+            sums = sums + samples.swapaxes(1, 2)[:, :2] @ samples
+            yield sums.reshape(6, 8).T
+
+
+def tvopt_ring(replicates, steps, period, rounds, loss_percent):
+    from tvopt import distributed_solvers, networks
+
+    network = networks.LossyNetwork(networks.circle_graph(6), loss_percent / 100)
+    for sums in _ring_phases(replicates, steps, period):
+        distributed_solvers.average_consensus(network, sums, rounds)
+
+
+def ns_py_ring(replicates, steps, period, rounds, loss_percent):
+    """The same messages over ns.py's ports and wires, with rounds on a fixed clock."""
+    import simpy
+    from ns.packet.packet import Packet
+    from ns.port.port import Port
+    from ns.port.wire import Wire
+
+    class Sink:
+        def put(self, packet):
+            pass
+
+    env = simpy.Environment()
+    ports = [Port(env, rate=250_000) for _ in range(12)]
+    for port in ports:
+        port.out = Wire(env, lambda: 0.002, loss_dist=lambda packet_id: loss_percent / 100)
+        port.out.out = Sink()
+
+    def agents():
+        for _ in _ring_phases(replicates, steps, period):
+            for number in range(rounds):
+                for port in ports:
+                    port.put(Packet(env.now, 56, number))
+                yield env.timeout(0.004)
+
+    env.run(env.process(agents()))
+
+
+def simpy_gossip(agents, steps, features):
+    """Pairwise averaging on Poisson clocks over a ring, solving once for each record."""
+    import simpy
+
+    env, rng = simpy.Environment(), np.random.default_rng(0)
+    state = np.zeros((agents, features, features + 1))
+    inboxes = [simpy.Store(env) for _ in range(agents)]
+
+    def deliver(receiver, letter):
+        yield env.timeout(0.002)
+        inboxes[receiver].put(letter)
+
+    def give(me, other, reply):
+        state[me] /= 2
+        env.process(deliver(other, (me, state[me].copy(), reply)))
+
+    def caller(me):
+        seen = 0
+        while True:
+            yield env.timeout(rng.exponential())
+            samples, seen = rng.standard_normal((int(env.now) - seen, features + 1)), int(env.now)
+            state[me] += samples[:, :features].T @ samples
+            give(me, (me + (1 if rng.random() < 0.5 else -1)) % agents, False)
+
+    def listener(me):
+        while True:
+            sender, half, reply = yield inboxes[me].get()
+            if not reply:
+                give(me, sender, True)
+            state[me] += half
+
+    for me in range(agents):
+        env.process(caller(me))
+        env.process(listener(me))
+    for step in range(steps // 200, steps + 1, steps // 200):
+        env.run(step)
+        np.linalg.solve(state[..., :features] + 1e-9 * np.eye(features), state[..., features:])
+
+
+def statsmodels_fits(family, workers, rows, parameters, order):
+    """Only the local fits of a pilot."""
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(0)
+    model = {"logistic": sm.Logit, "probit": sm.Probit, "poisson": sm.Poisson}[family]
+    for _ in range(workers):
+        x = sm.add_constant(rng.standard_normal((rows, parameters - 1)))
+        eta = x @ np.resize([0.3, -0.3], parameters)
+        noise = rng.logistic(size=rows) if family == "logistic" else rng.standard_normal(rows)
+        y = rng.poisson(np.exp(eta)) if family == "poisson" else 1.0 * (noise < eta)
+        for blocks in range(1, order + 1):
+            for block in np.array_split(np.arange(rows), blocks):
+                model(y[block], x[block]).fit(disp=0)
+
+
+def pandas_table(path):
+    """Read a table, and fit it pooled and by site."""
+    import pandas as pd
+
+    table = pd.read_csv(path, dtype={"site": str})
+    for rows in [table, *(rows for _, rows in table.groupby("site"))]:
+        np.linalg.lstsq(rows[["u", "v", "w"]].assign(one=1.0), rows.y)
+
+
+def networkx_graph(path):
+    """Read a graph, check that it is connected, and make its Metropolis weights."""
+    import json
+
+    import networkx as nx
+
+    suffix = path.rpartition(".")[2]
+    if suffix == "json":
+        with open(path) as file:
+            graph = nx.node_link_graph(json.load(file), edges="edges")
+    elif suffix == "positions":
+        places = {int(row[0]): row[1:] for row in np.loadtxt(path)}
+        graph = nx.random_geometric_graph(places, 1.5, pos=places)
+    else:
+        graph = getattr(nx, f"read_{suffix}")(path)
+    assert nx.is_connected(graph)
+    degree = dict(graph.degree)
+    print(sum(1 / (1 + max(degree[a], degree[b])) for a, b in graph.edges))
+
+
+def matplotlib_figures(count):
+    """Figures of 30 lines each, as PNG, PDF and SVG."""
+    import io
+
+    from matplotlib.figure import Figure
+
+    for _ in range(count):
+        figure = Figure(layout="constrained")
+        axes = figure.subplots()
+        for line in range(30):
+            axes.loglog(np.arange(1, 151), (1 + line) / np.arange(1, 151), label=str(line))
+        figure.legend()
+        for kind in ("png", "pdf", "svg"):
+            figure.savefig(io.BytesIO(), format=kind, dpi=200)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*(int(word) if word.isdigit() else word for word in sys.argv[2:]))
