@@ -161,9 +161,9 @@ def frontier():
     }
     designs = [
         (1, [16, 48, 144], 2000),
-        (2, [16, 32, 64], 1000),
-        (3, [12, 24, 48], 20),
-        (4, [10, 14, 20], 10),
+        (2, [16, 32, 64], 400),
+        (3, [12, 24, 48], 10),
+        (4, [8, 12, 18], 10),
     ]
     data, slopes = (
         {"kind": "exponential", "theta": [1], "power": 4},
@@ -205,9 +205,16 @@ def frontier():
 def true_minimum(scenario, target, most):
     """The first S, on a grid of 2%, at which the agent with the most uneven weights has 95%."""
     stops = np.unique(np.geomspace(0.3 * most, 1.05 * most, 64).astype(int))
-    settings = {"steps": int(stops[-1]), "record_every": int(stops[-1]), "protocol.period": 1, "target": target}
+    settings = {
+        "steps": int(stops[-1]),
+        "record_every": int(stops[-1]),
+        "protocol.period": 1,
+        "target": target,
+    }
     (cell,) = expand(Document.load(scenario), sweep=False)
-    power = np.linalg.matrix_power(cell.network.weights.matrix(dense=True), cell.scenario.protocol.rounds)
+    power = np.linalg.matrix_power(
+        cell.network.weights.matrix(dense=True), cell.scenario.protocol.rounds
+    )
     agents = simnet.sweep(scenario, stop=stops, set=settings, plots=False).agents
     worst = agents[agents.agent == str(np.sum(power**2, axis=1).argmax())]
     return stops[worst.within_target.to_numpy() >= 0.95].min()

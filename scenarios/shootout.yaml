@@ -26,8 +26,8 @@ sweep:
     protocol.rounds: [2, 3, 4, 6]
   - protocol:
       - {kind: diffusion_lms, period: 10, start: 100, label: diffusion_lms}
-      - {kind: innovations, period: 10, start: 100, label: innovations}
-    protocol.growth: [1.1, 1.2, 1.3]
+      - {kind: innovations, period: 10, start: 100, decay: 0, label: innovations}
+    protocol.growth: [1.05, 1.1, 1.2, 1.3]
     protocol.rounds: [3, 6]
     protocol.gain: [1.25, 1.6, 2]
   - protocol:

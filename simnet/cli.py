@@ -1,5 +1,6 @@
 """The command line: arguments in, exit code out."""
 
+import gc
 import io
 import json
 import sys
@@ -222,6 +223,7 @@ def schema() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # ζ and ρ are not in every locale.

@@ -6,12 +6,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from simnet.data.rows import Rows
 from simnet.data.source import Samples, Source
+from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.packing import sum_products
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
-from simnet.schema.randomness import Purpose, generator
 
 WINDOW_NUMBERS = 2**20
 _KEPT_SUMS = 4
@@ -65,6 +66,7 @@ class Stream:
         self.batch = (agents, len(replicates))
         self.steps, self.family = steps, source.family
         self._seed, self._replicates = seed, replicates
+        self._rows: Rows | None = None
         self._likelihood: Likelihood | None = None
         self._theta = source.theta[..., None, None]
         self._read, self._awake = source.open(replicates), awake
@@ -75,6 +77,8 @@ class Stream:
         self._windows: dict[int, _Window] = {}
         self._newest: _Window | None = None
         self._nothing = Sums.zeros(self.outputs, self.features, self.batch)
+        if self.family != GAUSSIAN:
+            self.keep_rows()
 
     def sums(self, step: int) -> Sums:
         """α and β of steps 1 to `step`, for every agent."""
@@ -110,18 +114,18 @@ class Stream:
             step = window.steps.stop
         return Samples(np.concatenate(parts), self.features, np.concatenate(presence))
 
+    def keep_rows(self) -> bool:
+        """Keep every sample for `likelihood`. False if some have already gone by."""
+        if self._rows is None and self._newest is None:
+            self._rows = Rows(self.outputs + self.features, self.batch, self.steps)
+        return self._rows is not None
+
     def likelihood(self) -> Likelihood:
-        """Of every agent's rows, shuffled, since pilots cut them into blocks."""
         if self._likelihood is None:
-            samples = self.samples(range(1, self.steps + 1), slice(None), slice(None))
-            present = np.asarray(samples.present).T
-            shuffles = [generator(self._seed, Purpose.SHUFFLE, r) for r in self._replicates]
-            order = np.argsort([rng.random(present.shape[1:]) for rng in shuffles] + ~present)
-            count = present.sum(axis=-1)
-            in_order = Likelihood(
-                self.family, samples.x.transpose(3, 2, 0, 1), samples.y[:, 0].T, count
-            )
-            self._likelihood = in_order.reordered(order, count)
+            self.keep_rows()
+            assert self._rows is not None
+            self.reach(self.steps)
+            self._likelihood = self._rows.shuffled(self.family, self._seed, self._replicates)
         return self._likelihood
 
     def reach(self, step: int) -> None:
@@ -148,7 +152,9 @@ class Stream:
             awake = self._awake(steps)
             present = awake if samples.present is None else awake & samples.present
             samples = replace(samples, values=samples.values * present[:, None], present=present)
-        sums = last.packed(done) if last else self._nothing.packed
+        if self._rows:
+            self._rows.add(steps, samples)
+        sums = last.packed(done) if last and self.family == GAUSSIAN else self._nothing.packed
         count = last.count(done) if last else self.count(0)
         self._newest = self._windows[done // self.window_steps] = _Window(
             steps, samples, sums, count

@@ -13,7 +13,7 @@ from simnet.estimation.families import OF_TABLES
 from simnet.estimation.pooled_fit import pooled_fit
 from simnet.schema.base import Array, FilePath, KeyedProblem, Name, also_accepts
 from simnet.schema.errors import InputError, listed, under
-from simnet.schema.numerals import DecimalMark, numbers
+from simnet.schema.numerals import LARGEST, DecimalMark, numbers
 from simnet.schema.sheet import Grid
 
 
@@ -64,22 +64,40 @@ class Table(Data):
     @cached_property
     def _contents(self) -> _Contents:
         check_width(len(self.response), len(self.feature_names), "features")
-        numeric = [*self.features, *self.response]
         with under("path"):
-            wanted = [*numeric, self.agent] if self.agent else numeric
-            sheet = Grid(self.path, self.sheet).named(wanted)
-            values = numbers(sheet, numeric, self.decimal)
-            family = OF_TABLES[self.family]
-            for row in np.flatnonzero(~family.admits(values[-1]))[:1]:
-                problem = f"{numeric[-1]} is {values[-1, row]:g}, but {self.family} needs it"
-                raise sheet.error(row, f"{problem} {family.responses}. Recode it.")
-            owners = sheet.filled(self.agent).tolist() if self.agent else None
+            grid = Grid(self.path, self.sheet)
+            values, owners = self._read_tidy(grid) or self._read_carefully(grid)
         if self.intercept:
             values = np.vstack([np.ones(values.shape[1]), values])
         if owners is None:
             return _Contents(values, None, None)
         index = {name: i for i, name in enumerate(dict.fromkeys(owners))}
-        return _Contents(values, list(index), np.array([index[name] for name in owners]))
+        return _Contents(values, list(index), np.fromiter(map(index.__getitem__, owners), np.intp))
+
+    def _read_tidy(self, grid: Grid) -> tuple[Array, list[str] | None] | None:
+        numeric = [*self.features, *self.response]
+        columns = (
+            None if self.decimal == "," else grid.tidy(numeric, [self.agent] if self.agent else [])
+        )
+        if columns is None:
+            return None
+        values = np.array([columns[name] for name in numeric])
+        owners = columns[self.agent].tolist() if self.agent else None
+        in_range = (
+            max(-values.min(), values.max()) <= LARGEST
+            and OF_TABLES[self.family].admits(values[-1]).all()
+        )
+        well_named = all(name and name == name.strip() for name in set(owners or ()))
+        return (values, owners) if in_range and well_named else None
+
+    def _read_carefully(self, grid: Grid) -> tuple[Array, list[str] | None]:
+        numeric, family = [*self.features, *self.response], OF_TABLES[self.family]
+        sheet = grid.named([*numeric, self.agent] if self.agent else numeric)
+        values = numbers(sheet, numeric, self.decimal)
+        for row in np.flatnonzero(~family.admits(values[-1]))[:1]:
+            problem = f"{numeric[-1]} is {values[-1, row]:g}, but {self.family} needs it"
+            raise sheet.error(row, f"{problem} {family.responses}. Recode it.")
+        return values, sheet.filled(self.agent).tolist() if self.agent else None
 
     def agents(self) -> Sequence[str] | None:
         return self._contents.agents
@@ -96,14 +114,15 @@ class Table(Data):
         idle = sorted(node.keys() - set(contents.agents), key=node.__getitem__)
         if (idle or strays) and not (self.only_in_graph and used.any()):
             raise InputError(_mismatch(strays, idle), "agent")
-        notes = []
+        values, notes = contents.values, []
         if strays:
+            values, owner = values[:, used], owner[used]
             notes.append(
                 f"Set aside {np.sum(~used):,} rows of agents not in the graph: {listed(strays)}."
             )
         if idle:
             notes.append(f"These agents have no rows, and only relay: {listed(idle)}.")
-        return TableSource(self, contents.values[:, used], owner[used], len(agents), notes)
+        return TableSource(self, values, owner, len(agents), notes)
 
 
 def _mismatch(strays: list[str], idle: list[str]) -> str:
@@ -128,7 +147,8 @@ class TableSource(Source):
             self.theta = pooled_fit(
                 values[:features], values[features:], self.feature_names, self.family
             )
-        self._values = values[:, np.argsort(owner, kind="stable")]
+        narrow = owner.astype(np.min_scalar_type(agents))  # NumPy sorts these by radix.
+        self._values = values.take(np.argsort(narrow, kind="stable"), axis=1)
         self.rows = self._rows = np.bincount(owner, minlength=agents)
 
     def open(self, replicates: range) -> Reader:

@@ -7,7 +7,7 @@ import numpy as np
 import simpy
 
 from simnet.data.stream import Stream
-from simnet.engine.message import Layout, ProtocolError
+from simnet.engine.message import Layout, ProtocolError, layout_of
 from simnet.engine.noticeboard import Noticeboard
 from simnet.engine.post import Operation, Post
 from simnet.engine.setup import Setup
@@ -113,7 +113,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
     def exchange(
         self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
     ) -> Wait[Received[Payload]]:
-        layout = Layout(value, codec)
+        layout = layout_of(value, codec)
         operation = self._join(self._network.everywhere, layout)
         operation.board[self.index] = layout.round(layout.pack(value, self.batch)).ravel()
         self._post.transmit(operation, self.index, self._talks(where))
@@ -139,7 +139,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
     ) -> Wait[Mixable]:
         if not codec.exact or where is not None:
             return (yield from super().mix(value, rounds, codec, where))
-        layout, post, index = Layout(value, codec), self._post, self.index
+        layout, post, index = layout_of(value, codec), self._post, self.index
         route, (agents, full_weights) = self._network.everywhere, self._row_of_weights
         state = layout.pack(value, self.batch).ravel()
         for _ in range(rounds):
@@ -159,7 +159,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
     def reduce(
         self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
     ) -> Wait[Reduced[Payload]]:
-        layout, talks = Layout(value, codec), self._talks(where)
+        layout, talks = layout_of(value, codec), self._talks(where)
         operation = self._join(self._network.up, layout)
         total = layout.pack(value, self.batch) if talks else np.zeros((layout.count, *self.batch))
         yield self._post.await_messages(operation, self.index)
@@ -175,7 +175,9 @@ class OneAgent(SimulatedAgent, SingleAgent):
     def broadcast(
         self, value: Payload | None, codec: Codecs = FLOAT64, where: Array | None = None
     ) -> Wait[Received[Payload]]:
-        operation = self._join(self._network.down, Layout(value, codec) if self.is_root else None)
+        operation = self._join(
+            self._network.down, layout_of(value, codec) if self.is_root else None
+        )
         yield self._post.await_messages(operation, self.index)
         layout = operation.layout
         if self.is_root:
@@ -222,7 +224,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
             raise ProtocolError("A protocol that calls send must set branches = True.")
         if neighbour not in self._links_out:
             raise ProtocolError(f"Agent {self.index} has no link to agent {neighbour}.")
-        layout = Layout(value, codec)
+        layout = layout_of(value, codec)
         arrival = self._post.send_alone(
             self._links_out[neighbour], layout.size, self.step, self._stage
         )

@@ -5,14 +5,22 @@ may run far ahead of it, are kept by `Clocks`.
 """
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import simpy
 
 from simnet.data.stream import Stream
 from simnet.engine.clocks import Clocks
-from simnet.engine.message import Layout
-from simnet.engine.mixing import LossyMixer, Mixer, lossless_mixer
+from simnet.engine.message import layout_of
+from simnet.engine.mixing import (
+    LossyMixer,
+    Mixer,
+    link_summer,
+    lossless_mixer,
+    multiply,
+    with_rounding,
+)
 from simnet.engine.recorder import Publication
 from simnet.engine.setup import Setup
 from simnet.engine.simulation import SimulatedAgent, Simulation
@@ -71,7 +79,7 @@ class AllAgents(SimulatedAgent):
     ) -> Wait[Received[Payload]]:
         yield from ()
         where = self._checked_mask(where)
-        layout, route = Layout(value, codec), self._network.everywhere
+        layout, route = layout_of(value, codec), self._network.everywhere
         arrived = self._send(route, layout.size, where)
         heard = layout.round(layout.pack(value, self.batch)).take(route.sender, axis=1)
         return Received(
@@ -82,31 +90,39 @@ class AllAgents(SimulatedAgent):
         everyone = np.broadcast_to(own, (*own.shape[:-2], self.batch[0], own.shape[-1]))
         return np.asarray(everyone.take(self._network.topology.receiver, axis=-2))
 
+    @cached_property
+    def _link_summer(self) -> Any:
+        return link_summer(self._network.topology)
+
     def sum_over_links(self, per_link: Array) -> Array:
-        if not per_link.shape[-2]:
-            return np.asarray(per_link.sum(axis=-2, keepdims=True))
-        return np.asarray(np.add.reduceat(per_link, self._network.topology.first_in[:-1], axis=-2))
+        *axes, links, replicates = per_link.shape
+        if not links:
+            return np.zeros((*axes, 1, replicates))
+        return multiply([self._link_summer], per_link.reshape(-1, links, replicates)).reshape(
+            *axes, -1, replicates
+        )
 
     @cached_property
     def _lossy_mixer(self) -> LossyMixer:
         return LossyMixer(self._network.weights, self.batch[1])
 
+    def _mixer(self, rounds: int, arrived: list[Array] | None) -> Mixer:
+        if arrived is None or all(heard.all() for heard in arrived):
+            return lossless_mixer(self._network.weights, rounds)
+        return partial(self._lossy_mixer, arrived=arrived)
+
     def mix(
         self, value: Mixable, rounds: int = 1, codec: Codec = FLOAT64, where: Array | None = None
     ) -> Wait[Mixable]:
-        if not codec.exact:
-            return (yield from super().mix(value, rounds, codec, where))
-        where = self._checked_mask(where)
-        network = self._network
-        layout = Layout(value, codec)
-        arrived = self.clocks.send(
-            network.framing(network.everywhere, layout.size), rounds, self._stage, where
-        )
-        mixer: Mixer
-        if arrived is None or all(heard.all() for heard in arrived):
-            mixer = lossless_mixer(network.weights, rounds)
+        yield from ()
+        network, layout = self._network, layout_of(value, codec)
+        framing = network.framing(network.everywhere, layout.size)
+        arrived = self.clocks.send(framing, rounds, self._stage, self._checked_mask(where))
+        if codec.exact:
+            mixer = self._mixer(rounds, arrived)
         else:
-            mixer = partial(self._lossy_mixer, arrived=arrived)
+            each = [self._mixer(1, arrived and arrived[k : k + 1]) for k in range(rounds)]
+            mixer = partial(with_rounding, each, codec.round)
         if isinstance(value, Sums):
             return value.after(mixer)
         mixed: Array = layout.unpack(mixer(layout.pack(value, self.batch)))
@@ -117,7 +133,7 @@ class AllAgents(SimulatedAgent):
     ) -> Wait[Reduced[Payload]]:
         yield from ()
         where = self._checked_mask(where)
-        layout, route = Layout(value, codec), self._network.up
+        layout, route = layout_of(value, codec), self._network.up
         arrived = self._send(route, layout.size, where)
         totals = layout.pack(value, self.batch)
         if where is not None:
@@ -138,7 +154,7 @@ class AllAgents(SimulatedAgent):
     ) -> Wait[Received[Payload]]:
         yield from ()
         where = self._checked_mask(where)
-        layout, route = Layout(value, codec), self._network.down
+        layout, route = layout_of(value, codec), self._network.down
         numbers = layout.round(layout.pack(value, (1, self.batch[1])))
         if where is None and self.reliable:
             self._send(route, layout.size, None)

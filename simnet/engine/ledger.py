@@ -14,7 +14,9 @@ from simnet.schema.units import NANOSECONDS
 
 DIRECTIONS = ("peer", "uplink", "downlink")
 _STACKED_ROUNDS = 128
-_STACKED_ATTEMPTS = 2**19
+_STACKED_ATTEMPTS = 2**22
+#: A stack this large ends with its phase, since cutting it at records would cost more than it saves.
+_LARGE_STACK = 2**15
 
 
 def stackable(framing: Framing, replicates: int) -> int:
@@ -47,6 +49,9 @@ class Ledger:
             return
         key = round_.framing, stage, replicates.start, replicates.stop
         waiting = self._waiting[key]
+        if len(waiting) * round_.start.size > _LARGE_STACK and waiting[-1].step != round_.step:
+            self._settle(key)
+            waiting = self._waiting[key]
         waiting.append(round_)
         if len(waiting) >= stackable(round_.framing, round_.arrival.shape[1]):
             self._settle(key)
@@ -91,10 +96,10 @@ class Ledger:
     def _spread(self, burst: Burst, offset: int, stage: int, replicates: slice, times: int) -> None:
         route, share = burst.framing.route, replicates.stop - replicates.start
         direction = DIRECTIONS.index(route.direction)
-        self._by_replicate[stage, replicates, direction] += times * burst.counts.sum(axis=1).T
-        by_link = burst.counts.sum(axis=2) * (times * share // burst.counts.shape[2])
-        for counter, amount in zip(self._by_link[stage], by_link, strict=True):
-            counter[route.links] += amount
+        self._by_replicate[stage, replicates, direction] += times * burst.by_replicate.T
+        width = burst.counts.shape[2]
+        by_link = burst.counts[..., 0] if width == 1 else burst.counts.sum(axis=2)
+        self._by_link[stage][:, route.index] += by_link * float(times * share // width)
         landed = self.landed[stage, replicates]
         np.maximum(landed, offset + burst.landed, out=landed)
 

@@ -1,11 +1,14 @@
 """A protocol's payload as a block of numbers (count, agents, replicates), and back."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from simnet.estimation.packing import packed_size
 from simnet.estimation.sums import Sums
+from simnet.network.codecs import Codec
 from simnet.protocols.agent import Codecs
 from simnet.schema.base import Array
 from simnet.schema.errors import SimnetError
@@ -15,29 +18,47 @@ class ProtocolError(SimnetError):
     """A protocol broke the rules of the Agent interface."""
 
 
+#: Of each part: whether it is Sums, and its shape without the batch axes.
+Form = tuple[bool, tuple[int, ...]]
+
+
+def _form(part: Any) -> Form:
+    if isinstance(part, Sums):
+        return True, (part.outputs, part.features)
+    if not isinstance(part, np.ndarray) or part.ndim < 2:
+        raise ProtocolError("A message's arrays must end in the axes (agents, replicates).")
+    return False, part.shape[:-2]
+
+
+_LAYOUTS: dict[Hashable, "Layout"] = {}
+
+
+def layout_of(value: Any, codec: Codecs) -> "Layout":
+    """Remembered, since a protocol sends the same few shapes again and again."""
+    is_tuple = isinstance(value, tuple)
+    forms = tuple(map(_form, value)) if is_tuple else (_form(value),)
+    codecs = codec if isinstance(codec, tuple) else (codec,) * len(forms)
+    key = is_tuple, forms, *map(id, codecs)  # A layout keeps its codecs, and so their ids.
+    if key not in _LAYOUTS:
+        if len(_LAYOUTS) > 1000:
+            _LAYOUTS.clear()
+        _LAYOUTS[key] = Layout(is_tuple, forms, codecs)
+    return _LAYOUTS[key]
+
+
 class Layout:
     """The shapes of a payload's parts, and its `size` in bytes under the codecs."""
 
-    def __init__(self, value: Any, codec: Codecs) -> None:
-        self._is_tuple = isinstance(value, tuple)
-        parts = value if self._is_tuple else (value,)
-        self._codecs = codec if isinstance(codec, tuple) else (codec,) * len(parts)
-        self._forms: list[tuple[bool, tuple[int, ...]]] = []
+    def __init__(self, is_tuple: bool, forms: tuple[Form, ...], codecs: tuple[Codec, ...]) -> None:
+        self._is_tuple, self._forms, self._codecs = is_tuple, forms, codecs
         self._rows: list[slice] = []
         self.count = self.size = 0
-        for part, part_codec in zip(parts, self._codecs, strict=True):
-            if isinstance(part, Sums):
-                self._forms.append((True, (part.outputs, part.features)))
-                count = part.size
-            elif np.ndim(part) < 2:
-                raise ProtocolError("A message's arrays must end in the axes (agents, replicates).")
-            else:
-                self._forms.append((False, part.shape[:-2]))
-                count = math.prod(part.shape[:-2])
+        for (is_sums, shape), codec in zip(forms, codecs, strict=True):
+            count = packed_size(*shape) if is_sums else math.prod(shape)
             self._rows.append(slice(self.count, self.count + count))
             self.count += count
-            self.size += part_codec.size(count) if count else 0
-        self.exact = all(each.exact for each in self._codecs)
+            self.size += codec.size(count) if count else 0
+        self.exact = all(codec.exact for codec in codecs)
 
     def pack(self, value: Any, batch: tuple[int, int]) -> Array:
         """A copy, so that the sender cannot change a message in flight."""

@@ -47,6 +47,8 @@ def simulate(
     """An outcome for each stop of each setup. The setups must have the same world."""
     world = setups[0].world
     stream = open_stream(world, replicates)
+    if any(setup.protocol.last_round() is not None for setup in setups):
+        stream.keep_rows()  # Another cell's protocol may draw samples before this one starts.
     simulations = [ENGINES[setup.engine](setup, stream, replicates) for setup in setups]
     judge = Judge(stream)
     scores = [np.empty((setup.stages, len(world.records) + 1, len(_SCORES))) for setup in setups]

@@ -111,7 +111,9 @@ class SimulatedAgent(Agent):
         return self._stream.samples(steps, *self._part)
 
     def likelihood(self) -> Wait[Likelihood]:
-        yield from self._wait_for(self.steps, needs_from=1)
+        if self.outputs > 1 or not self._stream.keep_rows():
+            raise ProtocolError("likelihood() needs one response, and must be the first wait.")
+        yield from self._wait_for(self.steps, needs_from=self.steps)
         everyones = self._stream.likelihood()
         return everyones if self.batch == self._stream.batch else everyones.part(*self._part)
 

@@ -82,9 +82,13 @@ class Burst:
         return self._count(self.active, self._sent, self._heard)
 
     @cached_property
+    def by_replicate(self) -> Array:
+        return np.asarray(self.counts.sum(axis=1))
+
+    @cached_property
     def total(self) -> Array:
         """The COUNTERS over all links, as a mean over replicates."""
-        return np.asarray(self.counts.sum(axis=1).mean(axis=1))
+        return np.asarray(self.by_replicate.mean(axis=1))
 
     @cached_property
     def landed(self) -> Array:
@@ -129,8 +133,7 @@ class Burst:
                 frames_heard.sum(axis=0),
                 np.einsum("f,flr->lr", framing.payload, frames_heard),
                 acks,
-            ],
-            float,
+            ]
         )
 
 

@@ -102,8 +102,12 @@ def _least_eigenvalue(
 
 def _least_eigenvalue_by_squares(steps: Array, features: int, spread: Spread, risk: float) -> Array:
     """The same with no rows lost, or the matrix Bernstein bound where uneven weights favour it."""
-    bernstein = steps - np.sqrt(2 * (features + 2) * steps * spread.squares * math.log(features / risk))
-    return np.asarray(np.maximum(_least_eigenvalue(steps, features, spread.largest, risk, 0), bernstein))
+    bernstein = steps - np.sqrt(
+        2 * (features + 2) * steps * spread.squares * math.log(features / risk)
+    )
+    return np.asarray(
+        np.maximum(_least_eigenvalue(steps, features, spread.largest, risk, 0), bernstein)
+    )
 
 
 def _greatest_root(steps: Array | float, features: int, spread: Spread, risk: float) -> Array:

@@ -1,5 +1,6 @@
 """The likelihoods of many workers, evaluated and maximised together."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from simnet.schema.base import Array
 _TILE_NUMBERS = 2**16
 _MOST_EVALUATIONS, _MOST_STEPS = 80, 30
 #: A Newton step that moves no η by more than this leaves an error of about its square.
-_SETTLED = 1e-7
+_SETTLED, _SETTLED_FOR_REFERENCE = 1e-5, 1e-8
 
 
 class Derivatives(NamedTuple):
@@ -45,6 +46,7 @@ class Likelihood:
     x: Array
     y: Array
     count: Array
+    settled: float = _SETTLED
 
     @property
     def rows(self) -> Array:
@@ -77,19 +79,24 @@ class Likelihood:
     def _evaluate(self, theta: Array, chosen: Array, with_hessian: bool = True) -> Derivatives:
         all_x, all_y, real = self._flat
         size, p = len(chosen), len(theta)
-        loss, gradient, hessian = np.empty(size), np.empty((size, 1, p)), np.zeros((size, p, p))
-        tile = max(1, _TILE_NUMBERS // max(1, all_x[0].size))
-        for first in range(0, size, tile):
-            part = slice(first, first + tile)
+        loss, gradient, hessian = np.zeros(size), np.zeros((size, 1, p)), np.zeros((size, p, p))
+        length = max(1, min(all_y.shape[1], _TILE_NUMBERS // p))
+        tile = max(1, _TILE_NUMBERS // (length * p))
+        for first, first_row in itertools.product(
+            range(0, size, tile), range(0, all_y.shape[1], length)
+        ):
+            part, rows = slice(first, first + tile), slice(first_row, first_row + length)
             some = part if size == len(all_x) else chosen[part]
-            x = all_x[some]
+            x = np.ascontiguousarray(all_x.swapaxes(1, 2)[some, :, rows])
             with np.errstate(all="ignore"):
-                terms = self.family.terms((x @ theta.T[part, :, None])[..., 0], all_y[some])
-                each, slope, curvature = terms if real is None else np.where(real[some], terms, 0)
-                loss[part] = each.sum(axis=1)
-                np.matmul(slope[:, None], x, out=gradient[part])
+                terms = self.family.terms((theta.T[part, None] @ x)[:, 0], all_y[some, rows])
+                each, slope, curvature = (
+                    terms if real is None else np.where(real[some, rows], terms, 0)
+                )
+                loss[part] += each.sum(axis=1)
+                gradient[part] += slope[:, None] @ x.swapaxes(1, 2)
                 if with_hessian:
-                    np.matmul(x.swapaxes(1, 2) * curvature[:, None], x, out=hessian[part])
+                    hessian[part] += (x * curvature[:, None]) @ x.swapaxes(1, 2)
         return Derivatives(loss, gradient[:, 0].T, hessian.transpose(1, 2, 0))
 
     @cached_property
@@ -148,7 +155,7 @@ class Likelihood:
     def _is_settled(self, theta: Array, step: Array, chosen: Array) -> Array:
         reach = self._reach[:, chosen]
         size = self.family.unit + dot(reach, np.abs(theta))
-        return np.asarray(dot(reach, np.abs(step)) <= _SETTLED * size)
+        return np.asarray(dot(reach, np.abs(step)) <= self.settled * size)
 
     def part(self, workers: slice, replicates: slice) -> "Likelihood":
         at = replicates, workers
@@ -167,15 +174,22 @@ class Likelihood:
         real = np.arange(order.shape[-1]) < count[..., None]
         replicate, worker = np.indices(count.shape)[..., None]
         at = replicate, worker, order * real
-        x, y = self.x[at], self.y[at]
-        x[~real] = y[~real] = 0
-        return Likelihood(self.family, x, y, count)
+        flat = np.ravel_multi_index(at, self.y.shape)
+        columns = np.empty((self.x.shape[-1] + 1, *order.shape))
+        for column, source in zip(columns, [*np.moveaxis(self.x, -1, 0), self.y], strict=True):
+            np.ascontiguousarray(source).take(flat, out=column, mode="wrap")
+        columns[:, ~real] = 0
+        return Likelihood(
+            self.family, np.moveaxis(columns[:-1], 0, -1), columns[-1], count, self.settled
+        )
 
     def pooled(self) -> "Likelihood":
         """All rows of each replicate, as those of one worker."""
         replicates, workers, rows, p = self.x.shape
         x, y = self.x.reshape(replicates, 1, -1, p), self.y.reshape(replicates, 1, -1)
-        whole = Likelihood(self.family, x, y, self.count.sum(axis=1, keepdims=True))
+        whole = Likelihood(
+            self.family, x, y, self.count.sum(axis=1, keepdims=True), _SETTLED_FOR_REFERENCE
+        )
         if self._flat[2] is None:
             return whole
         padding = ~self._flat[2].reshape(replicates, 1, workers * rows)

@@ -20,8 +20,43 @@ def spectral_norm(matrices: Array) -> Array:
         cross = np.einsum("n...,n...->...", *matrices)
         half_gap = (first - second) / 2
         return np.asarray(np.sqrt(second + half_gap + np.sqrt(half_gap**2 + cross**2)))
-    each = np.ascontiguousarray(np.moveaxis(matrices, (0, 1), (-2, -1)))
-    gram = each @ each.swapaxes(-1, -2)
-    finite = np.isfinite(gram).all(axis=(-1, -2))
-    gram[~finite] = 0
-    return np.where(finite, np.sqrt(np.linalg.eigvalsh(gram)[..., -1]), np.nan)
+    if len(matrices) == 3:
+        return np.asarray(
+            np.sqrt(_top_of_three(np.einsum("in...,jn...->ij...", matrices, matrices)))
+        )
+    each = np.ascontiguousarray(np.moveaxis(matrices, (0, 1), (-2, -1))).reshape(
+        -1, *matrices.shape[:2]
+    )
+    tile = max(1, 2**15 // each[0].size)
+    tops = [_top_by_squaring(each[first : first + tile]) for first in range(0, len(each), tile)]
+    return np.asarray(np.sqrt(np.concatenate(tops)).reshape(matrices.shape[2:]))
+
+
+def _top_of_three(gram: Array) -> Array:
+    """The largest root of the characteristic cubic, in its trigonometric form."""
+    mean = np.trace(gram) / 3
+    a, b, c = gram[0, 0] - mean, gram[1, 1] - mean, gram[2, 2] - mean
+    d, e, f = gram[0, 1], gram[0, 2], gram[1, 2]
+    spread = np.sqrt((a * a + b * b + c * c + 2 * (d * d + e * e + f * f)) / 6)
+    determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
+    cosine = np.clip(determinant / (2 * spread * spread * spread + 1e-300), -1, 1)
+    return np.asarray(mean + 2 * spread * np.cos(np.arccos(cosine) / 3))
+
+
+def _top_by_squaring(each: Array) -> Array:
+    """G^512 is a multiple of the projector on G's top eigenvector, unless the top two are close.
+
+    Small products are several times faster than LAPACK's eigenvalues, which serve for the rest.
+    """
+    gram = each @ np.ascontiguousarray(each.swapaxes(1, 2))
+    power = gram
+    for _ in range(3):
+        power = power / (np.einsum("bii->b", power)[:, None, None] + 1e-300)
+        for _ in range(3):
+            power = power @ power
+    trace = np.einsum("bii->b", power) + 1e-100
+    top = np.einsum("bij,bij->b", gram, power) / trace
+    purity = np.einsum("bij,bij->b", power, power) / trace**2
+    close = (purity < 1 - 1e-8) & np.isfinite(top)
+    top[close] = np.linalg.eigvalsh(gram[close])[:, -1]
+    return np.asarray(top)

@@ -37,7 +37,7 @@ def sum_products(samples: Array, features: int) -> Array:
     steps, width, *batch = samples.shape
     outputs = width - features
     flat = samples.reshape(steps, width, -1)
-    if flat.shape[2] < 64 or (features > 16 and steps > 4):
+    if flat.shape[2] < 32 or (features > 16 and steps > 4):
         each = np.ascontiguousarray(flat.transpose(2, 1, 0))
         products = each[:, :features] @ each.swapaxes(1, 2)
         upper: Array = products.transpose(1, 2, 0)[trapezoid(outputs, features)]

@@ -19,7 +19,7 @@ def pooled_fit(x: Array, y: Array, names: Sequence[str], family: Family) -> Arra
     theta = _by_qr(x, y, names)
     if family == GAUSSIAN:
         return theta
-    fit = Likelihood(family, x.T.copy()[None, None], y[None], np.array([[x.shape[1]]])).fit
+    fit = Likelihood(family, x.T[None, None], y[None], np.array([[x.shape[1]]])).pooled().fit
     if not fit.valid.all():
         raise InputError(
             "the pooled likelihood has no maximum: some features separate the responses perfectly. "
@@ -28,13 +28,24 @@ def pooled_fit(x: Array, y: Array, names: Sequence[str], family: Family) -> Arra
     return fit.theta[None, :, 0, 0]
 
 
+def _triangle(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _by_qr(x: Array, y: Array, names: Sequence[str]) -> Array:
     features = len(x)
     if x.shape[1] < features:
         raise InputError(f"{x.shape[1]} rows cannot determine {features} coefficients. Add rows.")
-    scale = np.linalg.norm(x, axis=1, keepdims=True)
+    # R of the blocks' stacked Rs is R of the whole, and each block fits in the cache.
+    size = max(4096, 8 * features)
+    blocks = (
+        np.concatenate([x[:, i : i + size], y[:, i : i + size]]).T
+        for i in range(0, x.shape[1], size)
+    )
+    triangle = _triangle(np.concatenate([_triangle(block) for block in blocks]))[:features]
+    scale = np.linalg.norm(triangle[:, :features], axis=0)[:, None]
     scale[scale == 0] = 1
-    triangle = np.asarray(np.linalg.qr(np.concatenate([x / scale, y]).T, mode="r"))[:features]
+    triangle[:, :features] /= scale.T
     _, singular, directions = np.linalg.svd(triangle[:, :features])
     if singular[-1] * WORST_CONDITION <= singular[0]:
         weight = np.abs(directions[-1])

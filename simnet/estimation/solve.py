@@ -12,7 +12,8 @@ from simnet.schema.base import Array
 
 #: A pivot below this share of its diagonal entry may be rounding noise; eigenvalues then decide.
 _SAFE_PIVOT = 1e-5
-_TILE = 4096
+_TILE_NUMBERS = 2**15
+_LARGE = 40
 EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -39,9 +40,11 @@ def _solve(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
     count = flat.shape[1]
     theta = np.empty((outputs, features, count))
     definite = np.ones(count, bool)
-    across_batch = features <= 32 and count >= 2 * features**2
-    method = _eliminate_across_batch if across_batch else _factor_each
-    tile = _TILE if across_batch else max(1, 2**22 // len(flat))
+    method, tile = _factor_each, max(1, 2**22 // len(flat))
+    if features > _LARGE:
+        method = _factor_in_turn
+    elif count >= 24:
+        method, tile = _eliminate_across_batch, max(256, _TILE_NUMBERS // len(flat))
     for first in range(0, count, tile):
         sums, result = flat[:, first : first + tile], theta[..., first : first + tile]
         doubtful = ~method(sums, result)
@@ -52,24 +55,39 @@ def _solve(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
 
 
 def _eliminate_across_batch(sums: Array, theta: Array) -> Array:
-    """LDLᵀ with one array operation for each row update. Returns where the pivots were safe."""
+    """LDLᵀ with a few array operations for each row. Returns where the pivots were safe."""
     outputs, features, count = theta.shape
     starts = positions(outputs, features).diagonal()
-    work = sums.copy()
-    rows = [work[start:][: features + outputs - i] for i, start in enumerate(starts)]
+    rows, scaled = np.empty((2, features, features + outputs, count))
     safe = np.ones(count, bool)
     with np.errstate(all="ignore"):
-        for i, row in enumerate(rows):
-            safe &= row[0] > _SAFE_PIVOT * sums[starts[i]]
-            scaled = row[1:] / row[0]
-            for j in range(1, features - i):
-                rows[i + j] -= scaled[j - 1] * row[j:]
-            rows[i] = scaled
-        for i in reversed(range(features)):
-            later = features - i - 1
-            theta[:, i] = rows[i][later:]
-            if later:
-                theta[:, i] -= np.einsum("jb,ljb->lb", rows[i][:later], theta[:, i + 1 :])
+        for i, start in enumerate(starts):
+            row = rows[i, i:]
+            row[...] = sums[start : start + len(row)]
+            if i:
+                row -= np.einsum("kb,kjb->jb", rows[:i, i], scaled[:i, i:])
+            safe &= row[0] > _SAFE_PIVOT * sums[start]
+            np.divide(row[1:], row[0], out=scaled[i, i + 1 :])
+        theta[...] = scaled[:, features:].swapaxes(0, 1)
+        for i in reversed(range(features - 1)):
+            theta[:, i] -= np.einsum("jb,ljb->lb", scaled[i, i + 1 : features], theta[:, i + 1 :])
+    return safe
+
+
+def _factor_in_turn(sums: Array, theta: Array) -> Array:
+    """For large matrices, where one factorisation outweighs the loop. Returns the same."""
+    from scipy.linalg.lapack import dpotrf, dpotrs
+
+    outputs, features, count = theta.shape
+    upper = np.triu(np.ones((features, features + outputs), bool))
+    system, safe = np.zeros(upper.shape), np.zeros(count, bool)
+    for number, packed in enumerate(np.ascontiguousarray(sums.T)):
+        system[upper] = packed
+        factor, failure = dpotrf(system[:, :features].T, lower=True, clean=False)
+        safe[number] = not failure and np.all(
+            factor.diagonal() ** 2 > _SAFE_PIVOT * system.diagonal()
+        )
+        theta[..., number] = dpotrs(factor, system[:, features:], lower=True)[0].T
     return safe
 
 
@@ -83,7 +101,7 @@ def _scaled(sums: Array, outputs: int, features: int) -> tuple[Array, Array, Arr
 
 
 def _factor_each(sums: Array, theta: Array) -> Array:
-    """LAPACK, which wins for few or large matrices. Returns where the pivots were safe."""
+    """LAPACK, which wins for a few small matrices. Returns where the pivots were safe."""
     if not np.isfinite(sums).all():
         return np.zeros(sums.shape[1], bool)
     beta, alpha, scale = _scaled(sums, *theta.shape[:2])

@@ -61,7 +61,7 @@ class Channel:
 
     def _draw(self, framing: Framing, message: int | Array) -> Fate:
         table, route = self._table, framing.route
-        links = slice(None) if len(route.links) == table.topology.links > 1 else route.links
+        links = route.index
         keys = self._keys[links] if table.random else np.empty((len(route.links), 1))
         sent = np.zeros((len(framing.payload), framing.attempts, *keys.shape), bool)
         heard = np.zeros_like(sent)

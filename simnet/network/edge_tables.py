@@ -72,7 +72,8 @@ def _unnamed_edges(grid: Grid, delimiter: str, rows: list[Row]) -> RawGraph:
     extras = [delimiter.join(cells[2:]).strip(delimiter) for _, cells in rows]
     if all(extra.startswith("{") for extra in extras):  # As networkx writes them.
         try:
-            return replace(graph, attributes=by_column([dict(ast.literal_eval(e)) for e in extras]))
+            parsed = {extra: dict(ast.literal_eval(extra)) for extra in set(extras)}
+            return replace(graph, attributes=by_column([parsed[extra] for extra in extras]))
         except (ValueError, SyntaxError, TypeError):
             raise InputError(f"{grid.path}: an edge's {{...}} is not a plain mapping.") from None
     note = f"Used the first two columns of {grid.path.name}; to use others, give it a header."

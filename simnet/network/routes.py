@@ -49,6 +49,11 @@ class Route:
         return cls(topology, links, tree.depth[child], "downlink", broadcast)
 
     @cached_property
+    def index(self) -> Array | slice:
+        """`links`, as a slice where they are all the links, since that needs no copy."""
+        return slice(None) if len(self.links) == self.topology.links else self.links
+
+    @cached_property
     def sender(self) -> Array:
         return np.asarray(self.topology.sender[self.links])
 

@@ -6,7 +6,6 @@ from simnet.protocols.agent import Agent, Process
 from simnet.protocols.memory import Forgetful, Memory
 from simnet.schema.base import Count
 
-
 _SETTLING = 4
 
 

@@ -1,10 +1,12 @@
 import numpy as np
 
+from simnet.estimation.packing import positions
 from simnet.estimation.sums import Sums
 from simnet.protocols.agent import Process, SingleAgent
 from simnet.protocols.base import Scheduled
-from simnet.schema.base import Count
+from simnet.schema.base import Array, Count
 
+#: A share below this part of a running total is mostly that total's rounding error.
 _FAINTEST = 1e-6
 
 
@@ -29,11 +31,16 @@ class Gossip(Scheduled):
     def run(self, agent: SingleAgent) -> Process:
         purse = _Purse(agent, (yield from agent.observe_until(0)))
         for tick in self._ticks(agent):
-            while letter := (yield from agent.receive(until=tick)):
-                purse.add_samples((yield from agent.observe_until(agent.current_step)))
-                purse.take(letter.sender, *letter.value)
-            purse.add_samples((yield from agent.observe_until(agent.current_step)))
-            purse.give(int(agent.rng.choice(agent.neighbours)), reply=False)
+            while True:
+                letter = yield from agent.receive(until=tick)
+                if agent.current_step > agent.step:
+                    purse.add_samples((yield from agent.observe_until(agent.current_step)))
+                if letter is None:
+                    break
+                purse.take(letter.sender, letter.value)
+            purse.give(
+                agent.neighbours[int(agent.rng.random() * len(agent.neighbours))], reply=False
+            )
 
     def _ticks(self, agent: SingleAgent) -> list[float | None]:
         """Poisson times from each phase's step to the next's, then None: listen for ever."""
@@ -41,35 +48,40 @@ class Gossip(Scheduled):
         ends = np.append(steps[1:], steps[-1:] + self.period)
         count = agent.rng.poisson(self.rounds, len(steps))
         ticks = np.sort(agent.rng.uniform(np.repeat(steps, count), np.repeat(ends, count)))
-        return [*ticks[ticks < self.last_step(agent.steps) + 1] * agent.step_time, None]
+        return [*(ticks[ticks < self.last_step(agent.steps) + 1] * agent.step_time).tolist(), None]
 
 
 class _Purse:
     """An agent's z, and the running totals that it has given to and taken from each neighbour."""
 
     def __init__(self, agent: SingleAgent, nothing: Sums) -> None:
-        self._agent = agent
-        self._state = self._own = nothing
-        self._given = dict.fromkeys(agent.neighbours, nothing)
-        self._taken = dict.fromkeys(agent.neighbours, (0.0, nothing))
+        self._agent, self._own = agent, nothing
+        self._state = nothing.packed.copy()
+        # A message is a running total, followed by its serial number.
+        self._given = {each: np.zeros((nothing.size + 1, 1, 1)) for each in agent.neighbours}
+        self._taken = dict.fromkeys(agent.neighbours, np.zeros((nothing.size + 1, 1, 1)))
         self._serial = 0
+        self._diagonal = np.zeros(nothing.size)
+        self._diagonal[positions(agent.outputs, agent.features).diagonal()] = 1
 
     def add_samples(self, own: Sums) -> None:
-        self._state, self._own = self._state + (own - self._own), own
+        self._state += own.packed - self._own.packed
+        self._own = own
 
     def give(self, neighbour: int, reply: bool) -> None:
-        self._state = self._state / 2
-        self._given[neighbour] += self._state
+        self._state *= 0.5
         self._serial += 1
-        serial = np.full((1, 1), -self._serial if reply else self._serial, float)
-        self._agent.send(neighbour, (self._given[neighbour], serial))
+        message = self._given[neighbour]
+        message[:-1] += self._state
+        message[-1] = -self._serial if reply else self._serial
+        self._agent.send(neighbour, message)
 
-    def take(self, neighbour: int, total: Sums, serial: np.ndarray) -> None:
-        if serial.item() > 0:
+    def take(self, neighbour: int, message: Array) -> None:
+        serial, last = message.item(-1), self._taken[neighbour]
+        if serial > 0:
             self.give(neighbour, reply=True)
-        last_serial, last_total = self._taken[neighbour]
-        if abs(serial.item()) > last_serial:  # Otherwise a later message has overtaken it.
-            self._taken[neighbour] = abs(serial.item()), total
-            self._state += total - last_total
-            if np.trace(self._state.beta) >= _FAINTEST * np.trace(total.beta):
-                self._agent.publish(self._state)
+        if abs(serial) > abs(last.item(-1)):  # Otherwise a later message has overtaken it.
+            self._taken[neighbour] = message
+            self._state += (message - last)[:-1]
+            if self._diagonal.dot((self._state - _FAINTEST * message[:-1]).ravel()) >= 0:
+                self._agent.publish(self._own.like(self._state.copy()))

@@ -1,9 +1,9 @@
 import numpy as np
 
-from simnet.estimation.sums import Sums
+from simnet.estimation.packing import positions
 from simnet.protocols.agent import Agent, Process
 from simnet.protocols.memory import Forgetful, Memory
-from simnet.schema.base import Array, Count
+from simnet.schema.base import Count
 
 #: A share below this part of an agent's own sums is mostly the rounding error of the totals.
 _FAINTEST = 1e-6
@@ -29,22 +29,21 @@ class PushSum(Forgetful):
         return True
 
     def run(self, agent: Agent) -> Process:
+        diagonal = positions(agent.outputs, agent.features).diagonal()
         memory = Memory(agent, self.forgetting)
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             state = usable = own.packed
-            given = np.zeros_like(state)
+            given, faintest = np.zeros_like(state), _FAINTEST * state[diagonal].sum(axis=0)
             heard = agent.on_links(given)
             for _ in range(self.rounds):
                 state = state / (agent.out_degree + 1)
                 given = given + state
                 inbox = yield from agent.exchange(given)
-                latest = np.where(inbox.arrived, inbox.value, heard)
+                latest = (
+                    inbox.value if agent.reliable else np.where(inbox.arrived, inbox.value, heard)
+                )
                 state, heard = state + agent.sum_over_links(latest - heard), latest
-                has_mass = _mass(own.like(state)) >= _FAINTEST * _mass(own)
+                has_mass = state[diagonal].sum(axis=0) >= faintest
                 usable = np.where(has_mass, state, usable)
             agent.publish(own.like(usable))
-
-
-def _mass(sums: Sums) -> Array:
-    return np.asarray(np.trace(sums.beta))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +26,11 @@ def _text(value: object) -> str:
 def _cells(column: Array) -> list[str]:
     """Each distinct value is formatted once, since most columns repeat themselves."""
     if column.dtype == object:
-        values = column.tolist()
-        texts = {value: _text(value) for value in set(values)}
-        return [texts[value] for value in values]
+        values: list[Any] = column.tolist()
+        unlike = set(values)
+        if all(isinstance(value, str) and value.isalnum() for value in unlike):
+            return values
+        return list(map({value: _text(value) for value in unlike}.__getitem__, values))
     starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
     distinct, index = np.unique(column[starts], return_inverse=True)
     if column.dtype.kind == "f" and np.all(

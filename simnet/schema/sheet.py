@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -55,15 +56,40 @@ class Grid:
         self.path = path
         self._workbook = path.suffix.lower() in (".xlsx", ".xlsm")
         self._cells = _workbook_cells(path, sheet) if self._workbook else []
-        self._text = "" if self._workbook else read_text(path)
+        self._utf8 = b"" if self._workbook else read_text(path).encode()
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS
+
+    def _lines(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self._utf8), "utf-8")
+
+    def tidy(self, numeric: Sequence[str], text: Sequence[str]) -> dict[str, Array] | None:
+        """The named columns at C speed, if every row is whole and every number plainly written.
+
+        Otherwise None: `named` then reads the file cell by cell, and says what is wrong, if anything.
+        """
+        names = [*numeric, *text]
+        found = self.find_header({plain(name) for name in names}.issubset)
+        if found is None or found[0] not in (",", "\t", "|") or len(set(names)) < len(names):
+            return None
+        delimiter, header = found
+        positions = {name: self._position(name, header) for name in names}
+        kinds = {positions[name]: "f8" if name in numeric else "O" for name in names}
+        row = [(str(i), kinds.get(i, "U1")) for i in range(len(header[1]))]
+        try:
+            with warnings.catch_warnings(action="error"):
+                table = np.loadtxt(
+                    self._lines(), row, None, delimiter, skiprows=header[0], quotechar='"', ndmin=1
+                )
+        except (ValueError, UserWarning):
+            return None
+        return {name: table[str(position)] for name, position in positions.items()}
 
     def rows(self, delimiter: str) -> Iterator[Row]:
         """The rows that are not blank, with their line numbers."""
         if self._workbook:
             yield from (row for row in enumerate(self._cells, 1) if "".join(row[1]).strip())
             return
-        lines: Iterator[str] = io.StringIO(self._text, newline=None)
+        lines: Iterator[str] = self._lines()
         if delimiter == " ":
             lines = (line.strip().replace("\t", " ") for line in lines)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

@@ -114,7 +114,9 @@ def chunk_size(setup: Setup) -> int:
     if setup.engine == "agents" and not setup.shares_events:
         return max(1, min(10, 1000 // world.agents))
     numbers = world.agents * packed_size(*world.source.theta.shape)
-    numbers = max(numbers, network.topology.links * (16 if network.random else 1))
+    # Each replicate may need its own clocks for each link, and any exchange a message on each.
+    per_link = 8 * (not setup.shares_events) + packed_size(*world.source.theta.shape) / 250
+    numbers = max(numbers, int(network.topology.links * per_link))
     if setup.protocol.last_round() is not None:  # Workers keep all their rows.
         numbers = max(numbers, world.agents * world.steps * sum(world.source.theta.shape) // 20)
     if network.faults:

@@ -1,7 +1,9 @@
 """Running tasks: here, on this machine's cores, or on a Dask cluster."""
 
+import gc
 import pickle
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -63,7 +65,9 @@ def _describe(error: BaseException) -> str:
 def _numbered(
     number: int, setups: list[Setup], replicates: range, code: str
 ) -> tuple[int, Finished]:
-    return number, run_setups(setups, replicates, code)
+    finished = run_setups(setups, replicates, code)
+    gc.collect()  # Processes and their environment refer to each other, and hold large arrays.
+    return number, finished
 
 
 def run_tasks(
@@ -78,6 +82,8 @@ def run_tasks(
 
     def here() -> Iterator[tuple[int, Finished]]:
         for number, setups, replicates, code in calls:
+            if number:
+                gc.collect()
             weight = tasks[number].seconds
             yield number, run_setups(setups, replicates, code, partial(part_done, weight))
 
@@ -105,6 +111,8 @@ def _on_cores(calls: list[Call], jobs: int | None) -> Iterator[tuple[int, Finish
     parallel = joblib.Parallel(
         workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
     )
+    # joblib takes a large task's memory for a leak, and harmlessly starts a new worker.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     try:
         yield from parallel(joblib.delayed(_numbered)(*call) for call in calls)
     except BrokenProcessPool:
