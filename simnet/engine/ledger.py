@@ -15,7 +15,7 @@ from simnet.schema.units import NANOSECONDS
 DIRECTIONS = ("peer", "uplink", "downlink")
 _STACKED_ROUNDS = 128
 _STACKED_ATTEMPTS = 2**22
-#: A stack this large ends with its phase, since cutting it at records would cost more than it saves.
+#: A stack this large ends with its phase, since cutting it at records would be slow.
 _LARGE_STACK = 2**15
 
 

@@ -82,7 +82,7 @@ class Refinement:
         self._last_size = np.where(where, np.inf, self._last_size)
 
     def rescale(self, probe: Array, image: Array) -> None:
-        """Begin a phase from β v = `image` for v = `probe`, whose miss stands for that of a step."""
+        """Begin a phase from `image` = β `probe`, whose miss stands for a step's."""
         expected = apply(self._curvature, probe)
         scale = np.clip(dot(image, probe) / dot(expected, probe), 1e-3, 1e12)
         miss = image / scale - expected

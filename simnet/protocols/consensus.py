@@ -113,4 +113,4 @@ class Consensus(Forgetful):
         if self.chebyshev or self.blend:
             yield "the bounds do not cover chebyshev or blend"
         elif not setting.spreads().nonnegative(self.rounds):
-            yield "W^T may have negative entries (metropolis weights or more rounds would avoid them)"
+            yield "W^T may have negative entries (use metropolis weights, or more rounds)"

@@ -9,7 +9,7 @@ class DiffusionLms(StochasticGradient):
         ψ_i = Θ_i + μ_t (y − Θ_i x) xᵀ    at every step,
         Θ_i = Σ_j W_ij ψ_j                in a phase, and Θ_i = ψ_i otherwise.
 
-    With a small constant step and a phase at every step, the squared error settles at μ ση² ln / 2m.
+    With a small constant μ and a phase at every step, the squared error settles at μ ση² ln / 2m.
     """
 
     kind = "diffusion_lms"

@@ -15,7 +15,7 @@ class DiffusionRls(Forgetful):
         ψ_i = Θ_i + (y − Θ_i x) xᵀ β_i⁺    at every step,
         Θ_i = Σ_j W_ij ψ_j                 in a phase, and Θ_i = ψ_i otherwise.
 
-    The first line keeps Θ_i β_i − α_i constant, so it is computed here as (α_i + offset) β_i⁺, where
+    The first line keeps Θ_i β_i − α_i constant, so it is computed as (α_i + offset) β_i⁺, where
     each phase resets the offset. For like agents the squared error tends to the pooled one.
     Fits to under 4n samples are wild, and would never be forgotten, so those are not fed back.
     """

@@ -65,7 +65,7 @@ class Grid:
     def tidy(self, numeric: Sequence[str], text: Sequence[str]) -> dict[str, Array] | None:
         """The named columns at C speed, if every row is whole and every number plainly written.
 
-        Otherwise None: `named` then reads the file cell by cell, and says what is wrong, if anything.
+        Otherwise None: `named` then reads the file cell by cell, and names any fault.
         """
         names = [*numeric, *text]
         found = self.find_header({plain(name) for name in names}.issubset)
