@@ -67,7 +67,7 @@ def main():
         "--baselines",
         type=Path,
         default=rows.ROOT.parent / "shared" / "baselines",
-        help="a folder with numpy_sweep.py and plain_simpy.py; rows go without them if it is missing",
+        help="a folder with numpy_sweep.py and plain_simpy.py, if you have them",
     )
     options = parser.parse_args()
 

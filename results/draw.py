@@ -63,6 +63,30 @@ def shootout():
     )
 
 
+def residual():
+    features = {
+        "Independent": {},
+        "Each agent sees mainly one": {"sigma_x": {"kind": "one_feature", "low": 0.02, "high": 1}},
+        "Scales from 1e-4 to 1e4": {"sigma_x": np.logspace(-4, 4, 10)},
+        "Condition number of β 1e3": {"mean": 10},
+        "Condition number 1e5": {"mean": 100},
+        "Condition number 1e7": {"mean": 1000},
+        "Means that keep rising": {"mean": {"kind": "ramp", "low": 0, "high": 5, "steps": 1000}},
+    }
+    graph, rows = {"kind": "random_regular", "agents": 60, "degree": 3}, []
+    for name, settings in features.items():
+        data = {"kind": "linear", "theta": {"shape": [1, 10]}, **settings}
+        changes = {
+            "graph": graph,
+            "data": data,
+            "replicates": 100,
+            "sweep": {"protocol.kind": ["residual", "tree"]},
+        }
+        summary = simnet.sweep(SCENARIOS / "shootout.yaml", set=changes).summary
+        rows.append([name, *summary.pooled_ratio, summary.bytes[1] / summary.bytes[0]])
+    show("pooled_ratio of residual and of tree, and the saving in bytes", rows)
+
+
 def workers(count, rows, replicates, data=LOGISTIC, **protocol):
     sizes = {"graph": {"kind": "star", "agents": count}, "steps": rows, "replicates": replicates}
     return {**sizes, "data": data, "protocol": {"kind": "newton", "literal": True, **protocol}}
@@ -120,6 +144,10 @@ def coordinator():
             simnet.run(run).summary.loc[0, ["uplink_bytes", "downlink_bytes"]] / 19 for run in runs
         ]
         rows.append([protocol, *bytes_[0], *bytes_[1]])
+    linear = {"kind": "linear", "theta": [1, 2, 3]}
+    for kind, data in [("aee", LOGISTIC), ("pooling", linear)]:
+        summary = simnet.run(workers(20, 200, 2, data, kind=kind)).summary
+        rows.append([kind, *summary.loc[0, ["uplink_bytes", "downlink_bytes"]] / 19])
     show("Bytes a worker, p = 3, q = 2: up and down, literal and not", rows)
     rows = []
     for bits, shift in [(4, 0), (8, 0), (4, 2)]:
@@ -162,8 +190,7 @@ def frontier():
     designs = [
         (1, [16, 48, 144], 2000),
         (2, [16, 32, 64], 400),
-        (3, [12, 24, 48], 10),
-        (4, [8, 12, 18], 10),
+        (3, [12, 20, 32], 100),
     ]
     data, slopes = (
         {"kind": "exponential", "theta": [1], "power": 4},
@@ -194,7 +221,7 @@ def frontier():
         axes.axhline(0, color="black", linewidth=0.8)
         for (name, values), colour, marker in zip(slopes.items(), COLOURS, MARKERS, strict=False):
             axes.plot(alphas, values, marker=marker, color=colour, label=name)
-        axes.set_xticks(alphas, ["1/2", "2/3", "3/4", "4/5"])
+        axes.set_xticks(alphas, ["1/2", "2/3", "3/4"])
         axes.set(
             xlabel="α = log K / log N", ylabel="Slope of log(√N · distance to pooled) on log N"
         )
@@ -273,5 +300,12 @@ def tightness():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["examples", "shootout", "coordinator", "frontier", "tightness"]:
+    for name in sys.argv[1:] or [
+        "examples",
+        "shootout",
+        "residual",
+        "coordinator",
+        "frontier",
+        "tightness",
+    ]:
         globals()[name]()

@@ -92,6 +92,7 @@ def _study(
             set=_pairs(set_, "--set", _value),
             plots=not no_plots,
             plugins=plugin or (),
+            keeps_replicates=False,
             say=_say,
             progress=progress,
             **options,

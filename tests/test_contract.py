@@ -120,7 +120,7 @@ def test_plugged_in_kinds_get_validation_sweeps_and_workers():
     Path("s.yaml").write_text(
         "replicates: 600\nsteps: 40\ngraph: {kind: wheel, agents: 5}\ndata: {kind: heavy_tails}\n"
         "protocol: {kind: averaging, period: 10}\n"
-        "sweep: {protocol: [{kind: averaging, period: 10}, {kind: tree, period: 10, codec: float16}]}\n"
+        "sweep: {protocol: [averaging, {kind: tree, period: 10, codec: float16}]}\n"
     )
     assert command("check", "s.yaml").returncode == 2
     refused = command("check", "s.yaml", *plugins, "--set", "data.freedom=0")

@@ -10,7 +10,11 @@ from support import ROOT, command
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text("utf-8")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```sh" in page.read_text("utf-8")],
+    ids=lambda page: page.name,
+)
 def test_the_examples_run(page):
     ran = 0
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.S):

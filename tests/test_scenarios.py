@@ -160,7 +160,7 @@ def test_options_replace_one_axis_and_pin_another():
     "sweep",
     [
         "{steps: [5, 900], link.preset: [ble, lora]}",
-        "[{protocol: [tree, {kind: gossip, label: chat}], protocol.period: [5]}, {weights: [max_degree]}]",
+        "[{protocol: [tree, {kind: gossip, label: chat}], protocol.period: [5]}, {seed: [3]}]",
         "{link: [{preset: wifi, max_payload: null}, {}], faults: [[], [{agent: 0, from: 3 s}]]}",
         "{protocol.kind: [consensus, push_sum], replicates: [2, 3]}",
     ],

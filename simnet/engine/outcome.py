@@ -35,18 +35,24 @@ class Outcome:
 
 
 def merge(outcomes: Iterable[Outcome], tail_length: int) -> Outcome:
-    """Spreads combine by the formula of Chan, Golub and LeVeque."""
-    count, per_replicate = 0, []
+    """In memory that does not grow: each column of `by_replicate` becomes its [sum, count].
+
+    Spreads combine by the formula of Chan, Golub and LeVeque.
+    """
+    count = 0
     for outcome in outcomes:
         added = outcome.replicates
-        per_replicate.append(outcome.by_replicate)
+        values = np.array(list(outcome.by_replicate.values()))
+        known = ~np.isnan(values)
+        pairs = np.column_stack([np.sum(values, axis=1, where=known), known.sum(axis=1)])
+        totals = dict(zip(outcome.by_replicate, pairs, strict=True))
         if not count:
-            whole = replace(outcome)
+            whole = replace(outcome, by_replicate=totals)
         else:
             gap = whole.curves["error"] / count - outcome.curves["error"] / added
             whole = Outcome(
                 _add(whole.curves, outcome.curves),
-                {},
+                _add(whole.by_replicate, totals),
                 _add(whole.by_agent, outcome.by_agent),
                 _add(whole.by_link, outcome.by_link),
                 {"error": np.concatenate([whole.tail["error"], outcome.tail["error"]])},
@@ -56,7 +62,6 @@ def merge(outcomes: Iterable[Outcome], tail_length: int) -> Outcome:
         if len(whole.tail["error"]) > 2 * tail_length:
             whole.tail = {"error": np.partition(whole.tail["error"], -tail_length)[-tail_length:]}
         count += added
-    whole.by_replicate = stack(per_replicate)
     return whole
 
 

@@ -1,7 +1,7 @@
 """Tables as CSV: numbers at full precision, and text that a spreadsheet will not run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from simnet.schema.base import Array
 from simnet.schema.files import atomically
 
-_BLOCK_ROWS = 200_000
+_BLOCK_ROWS = 50_000
 #: Text that a spreadsheet takes for a formula is written after an apostrophe.
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d*)?$)\s*[-=+@]")
 
@@ -43,12 +43,18 @@ def _cells(column: Array) -> list[str]:
     return cells
 
 
-def write_csv(path: Path, table: Mapping[str, Array]) -> None:
+def write_csv(path: Path, pieces: Iterable[Mapping[str, Array]]) -> dict[str, str]:
+    """The pieces of a table, one below another. Returns the columns' types, for `read_csv`."""
+    types: dict[str, str] = {}
     with atomically(path) as file:
-        file.write((",".join(map(_text, table)) + "\n").encode())
-        for first in range(0, len(table["cell"]), _BLOCK_ROWS):
-            columns = [_cells(column[first : first + _BLOCK_ROWS]) for column in table.values()]
-            file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
+        for piece in pieces:
+            if not types:
+                types = {name: column.dtype.name for name, column in piece.items()}
+                file.write((",".join(map(_text, piece)) + "\n").encode())
+            for first in range(0, len(piece["cell"]), _BLOCK_ROWS):
+                columns = [_cells(piece[name][first : first + _BLOCK_ROWS]) for name in types]
+                file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
+    return types
 
 
 def read_csv(path: Path, types: Mapping[str, str]) -> dict[str, Array]:

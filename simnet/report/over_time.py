@@ -26,7 +26,9 @@ def over_time(results: Results) -> Figure:
     keys = series.along if in_panels else series.others + series.along
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(7 if columns == 1 else 8.2, 4.2 if columns == 1 else 0.6 + 2.2 * rows))
+    figure = Figure(
+        figsize=(7 if columns == 1 else 8.2, 4.2 if columns == 1 else max(3.4, 0.6 + 2.2 * rows))
+    )
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     metric = results.view.metric if results.view.metric in results.tables["curves"] else "error"
     chosen = [spread_out(cells, _MOST_LINES) for _, cells in panels]

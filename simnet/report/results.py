@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +53,12 @@ def read_manifest(folder: Path, finished: bool = True) -> dict[str, Any]:
     if finished and not manifest["finished"]:
         raise InputError(f"The run in {folder} has not finished. Run its command again.")
     return manifest
+
+
+def note_files(folder: Path, names: Iterable[str]) -> None:
+    """Record further files as simnet's own."""
+    manifest = read_manifest(folder, finished=False)
+    write_manifest(folder, manifest | {"files": list(dict.fromkeys([*manifest["files"], *names]))})
 
 
 def _frame(name: str) -> "cached_property[DataFrame]":
@@ -130,7 +136,9 @@ class Results:
                 raise InputError(f"there is no column {column!r}. {suggest(column, numeric)}")
         view = replace(self.view, metric=metric or self.view.metric, cost=cost or self.view.cost)
         view = view if view == self.view else View(view.metric, view.cost)
-        return Results(self.tables, {**self.manifest, "view": asdict(view)}, self.scenario)
+        results = Results(self.tables, {**self.manifest, "view": asdict(view)}, self.scenario)
+        results.folder = self.folder
+        return results
 
     def draw(self, folder: Path) -> list[str]:
         """Write the figures and the page, and return their names."""
@@ -144,28 +152,26 @@ class Results:
                 save_figure(self.figures[Path(name).stem], file, Path(name).suffix[1:])
         with atomically(folder / "report.html") as file:
             file.write(page(self).encode())
+        if (folder / MANIFEST).exists():
+            note_files(folder, [*names, "report.html"])
         return [*names, "report.html"]
 
-    def save(self, folder: Path, plots: bool) -> None:
+    def save(self, folder: Path, plots: bool, replicates: Iterable[Columns]) -> None:
         """Into a claimed folder. The manifest says `finished` only if all files belong together."""
         earlier = read_manifest(folder, finished=False)
         write_manifest(folder, earlier | {"finished": False})
         for name in filter(is_result_file, earlier["files"]):
             (folder / name).unlink(missing_ok=True)
-        for name, table in self.tables.items():
-            write_csv(folder / f"{name}.csv", table)
+        pieces = {name: [table] for name, table in self.tables.items()} | {"replicates": replicates}
+        types = {name: write_csv(folder / f"{name}.csv", each) for name, each in pieces.items()}
         with atomically(folder / "scenario.yaml") as file:
             file.write(self.scenario.encode())
-        types = {
-            name: {c: v.dtype.name for c, v in table.items()} for name, table in self.tables.items()
-        }
-        files = [*(f"{name}.csv" for name in self.tables), "scenario.yaml"]
+        files = [*(f"{name}.csv" for name in types), "scenario.yaml"]
         self.manifest |= {"columns": types, "files": files, "finished": True}
         write_manifest(folder, self.manifest)
         self.folder = folder
         if plots:
-            files += self.draw(folder)
-            write_manifest(folder, self.manifest)
+            self.manifest["files"] += self.draw(folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Results":

@@ -26,7 +26,7 @@ def grouped(summary: Columns, keys: Sequence[str]) -> dict[str, list[int]]:
 
 @dataclass(frozen=True)
 class Series:
-    """Lines run `along` the last numeric key that varies; the `others` tell lines apart."""
+    """Lines run `along` S, or the numeric key with most values; `others` tell lines apart."""
 
     along: list[str]
     others: list[str]
@@ -35,7 +35,9 @@ class Series:
     def of(cls, results: Results) -> "Series":
         summary = results.tables["summary"]
         varying = [key for key in results.varied if len(grouped(summary, [key])) > 1]
-        along = [key for key in varying if summary[key].dtype != object][-1:]
+        numeric = [key for key in reversed(varying) if summary[key].dtype != object]
+        numeric.sort(key=lambda key: (key != "protocol.stop", -len(np.unique(summary[key]))))
+        along = numeric[:1]
         return cls(along, [key for key in varying if key not in along])
 
 

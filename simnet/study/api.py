@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from simnet.estimation.bounds import Spread
 from simnet.report.choose import View
-from simnet.report.results import Results
+from simnet.report.results import MANIFEST, Results
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document, ScenarioLike
 from simnet.schema.errors import InputError, suggest
@@ -159,5 +159,8 @@ def plot(
     loaded = [each if isinstance(each, Results) else load(each) for each in results]
     shown = Results.overlay(loaded).viewed(metric=y, cost=x)
     if out is not None:
+        own = shown.folder is not None and shown.folder.resolve() == Path(out).resolve()
+        if (Path(out) / MANIFEST).exists() and not own:
+            raise InputError(f"{out} holds other results. Choose another folder.", place="--out")
         shown.draw(Path(out))
     return shown

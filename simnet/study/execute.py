@@ -1,10 +1,11 @@
 """Running a list of cells to the end: reuse what is stored, compute the rest, make the tables."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from simnet.engine.outcome import Columns, Outcome, stack
 from simnet.report.choose import View
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell
@@ -16,7 +17,7 @@ from simnet.study.guarantees import bound_curves
 from simnet.study.identity import Identities, code_digest, digest, versions
 from simnet.study.remarks import forewords, remarks
 from simnet.study.store import Store
-from simnet.study.tables import make_tables, varied_keys, varied_settings
+from simnet.study.tables import make_tables, replicate_blocks, varied_keys, varied_settings
 from simnet.study.tasks import EngineChoice, Job, make_jobs, make_tasks
 from simnet.study.workers import run_tasks
 
@@ -42,6 +43,8 @@ class Options:
     force: bool = False
     trace: bool = False
     cluster: str | None = None
+    #: If not, that table is only written, and memory does not grow with the replicates.
+    keeps_replicates: bool = True
     #: Is told each note as it arises, and the share of the work that is done.
     say: Callable[[str], None] = lambda note: None
     progress: Callable[[float], None] = lambda share: None
@@ -86,26 +89,27 @@ def execute(
     jobs = make_jobs(cells, options.engine, options.trace)
     identities, varied = Identities(cells), varied_keys(cells)
     counts, notes = _counts(cells, identities), forewords(cells)
-    keys = {
-        cell: digest(counts[cell.number][0], job.setup.engine, options.trace)
-        for job in jobs
-        for stage in job.cells
-        for cell in stage
-    }
+    keys = {cell: digest(counts[cell.number][0], options.engine, options.trace) for cell in cells}
     for note in notes:
         options.say(note)
-    with _folder(document, counts, options) as folder:
-        borrows = options.out == DEFAULT_FOLDER and not options.force
-        with closing(
-            Store(folder, earlier_versions(folder) if folder and borrows else ())
-        ) as store:
-            failures = _compute(jobs, keys, store, options, varied)
-            good = [cell for cell in cells if cell not in failures]
-            if not good:
-                raise CellsFailed(list(failures.values()), None)
-            tables = make_tables(
-                ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good), varied
-            )
+    borrows = options.out == DEFAULT_FOLDER and not options.force
+    with (
+        _folder(document, counts, options) as folder,
+        closing(Store(folder, earlier_versions(folder) if folder and borrows else ())) as store,
+    ):
+        failures = _compute(jobs, keys, store, options, varied)
+        good = [cell for cell in cells if cell not in failures]
+        if not good:
+            raise CellsFailed(list(failures.values()), None)
+
+        def finished() -> Iterator[tuple[Cell, Iterator[Outcome]]]:
+            return ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good)
+
+        tables = make_tables(finished(), varied)
+        replicates: Iterable[Columns] = replicate_blocks(finished(), tables["summary"])
+        if options.keeps_replicates:
+            tables["replicates"] = stack(list(replicates))
+            replicates = [tables["replicates"]]
         if options.plots and (curves := bound_curves(good, tables["summary"]["lag"])):
             tables["bounds"] = curves
         for note in remarks(good, tables):
@@ -127,7 +131,7 @@ def execute(
         }
         results = Results(tables, manifest, scenario_text(document, cells))
         if folder:
-            results.save(folder, options.plots)
+            results.save(folder, options.plots, replicates)
             add_files(folder, files or {})
     if failures:
         raise CellsFailed(list(failures.values()), results)

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from simnet.report.results import MANIFEST, is_result_file, read_manifest, write_manifest
+from simnet.report.results import (
+    MANIFEST,
+    is_result_file,
+    note_files,
+    read_manifest,
+    write_manifest,
+)
 from simnet.schema.errors import InputError
 from simnet.schema.files import atomically
 from simnet.study.identity import digest
@@ -52,8 +58,7 @@ def add_files(folder: Path, texts: Mapping[str, str]) -> None:
     for name, text in texts.items():
         with atomically(folder / name) as file:
             file.write(text.encode())
-        manifest = read_manifest(folder, finished=False)
-        write_manifest(folder, manifest | {"files": [*manifest["files"], name]})
+        note_files(folder, [name])
 
 
 def _make_room(folder: Path, cells: Mapping[str, int], force: bool) -> None:

@@ -165,14 +165,16 @@ def _goal(planner: Planner) -> str:
 
 
 def _silence(planner: Planner) -> Plan:
-    finding = f"No communication is needed: alone, each agent has {_goal(planner)} from step {planner.alone:,}."
+    alone = f"alone, each agent has {_goal(planner)} from step {planner.alone:,}"
+    finding = f"No communication is needed: {alone}."
     return Plan(finding, stop=0, steps_needed=planner.alone)
 
 
 def _out_of_reach(planner: Planner, needed: int | None) -> Plan:
     would = f"{needed:,} steps" if needed else f"over {MAX_STEPS:,} steps"
     pooled = f", and {planner.pooled:,} with all samples in one place" if planner.pooled else ""
-    finding = f"Out of reach in {planner.cell.world.steps:,} steps: {_goal(planner)} would take {would}{pooled}."
+    steps = planner.cell.world.steps
+    finding = f"Out of reach in {steps:,} steps: {_goal(planner)} would take {would}{pooled}."
     return Plan(finding, steps_needed=needed)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropp
 #: Columns come in this order, and then any others.
 ORDER = (*_ERRORS, *_BASELINES, *_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag")
 _QUANTILE = 0.95
+_BLOCK_ROWS = 30_000
 
 
 def varied_keys(cells: Sequence[Cell]) -> list[str]:
@@ -34,7 +35,7 @@ def varied_settings(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
 def make_tables(
     finished: Iterable[tuple[Cell, Iterable[Outcome]]], keys: Sequence[str]
 ) -> dict[str, Columns]:
-    """`keys` are the varied ones."""
+    """All but the table of replicates. `keys` are the varied ones."""
     parts: dict[str, list[Columns]] = defaultdict(list)
     settings: dict[int, dict[str, Any]] = {}
     for cell, outcomes in finished:
@@ -57,6 +58,36 @@ def make_tables(
     return tables
 
 
+def replicate_blocks(
+    finished: Iterable[tuple[Cell, Iterable[Outcome]]], summary: Columns
+) -> Iterator[Columns]:
+    """The table of replicates in pieces, so that it can be written without being held."""
+    never = ("error_low", "error_high", "error_q95", "pooled_ratio", "pareto", "replicates")
+    measured = list(summary)[list(summary).index("error") :]
+    # Each piece has every column, also those that only some protocols report.
+    pieces = [
+        {"cell": np.empty(0, int), "replicate": np.empty(0, int)}
+        | {name: np.empty(0) for name in measured if name not in never}
+    ]
+    rows = 0
+    for cell, outcomes in finished:
+        first = 0
+        for outcome in outcomes:
+            numbers = np.arange(first, first := first + outcome.replicates)
+            pieces.append(
+                {
+                    "cell": np.full_like(numbers, cell.number),
+                    "replicate": numbers,
+                    **outcome.by_replicate,
+                }
+            )
+            rows += len(numbers)
+            if rows >= _BLOCK_ROWS:
+                yield stack(pieces)
+                pieces, rows = pieces[:1], 0
+    yield stack(pieces)
+
+
 def _column(values: list[Any]) -> Array:
     if all(type(value) in (int, float) or value is None for value in values):
         return np.array([np.nan if value is None else value for value in values])
@@ -68,17 +99,15 @@ def _in_order(columns: Columns, *first: str) -> Columns:
 
 
 def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
-    world, topology, count = cell.world, cell.network.topology, outcome.replicates
+    world, topology, count = cell.world, cell.network.topology, cell.replicates
     names = np.array(topology.names, object)
     means = {name: total / count for name, total in outcome.curves.items()}
     margin = _margin(means.pop("spread") * count, count, cell)
     means["error_low"] = np.maximum(means["error"] - margin, 0)
     means["error_high"] = means["error"] + margin
     summary = {name: values[-1:] for name, values in means.items()}
-    for name, values in outcome.by_replicate.items():
-        if name not in summary:
-            known = ~np.isnan(values)
-            summary[name] = np.array([values[known].sum() / known.sum()])
+    for name, totals in outcome.by_replicate.items():
+        summary.setdefault(name, totals[:1] / totals[1:])
     summary["error_q95"] = _upper_quantile(outcome.tail["error"], world.agents * count)
     summary["pooled_ratio"] = _pooled_ratio(cell, means["error"] / means["pooled_error"])
     summary["replicates"] = np.array([count])
@@ -98,9 +127,6 @@ def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
     tables = {
         "summary": _in_order(summary),
         "curves": _in_order(curves, "round", "step"),
-        "replicates": _in_order(
-            {"replicate": np.arange(count), **outcome.by_replicate}, "replicate"
-        ),
         "agents": _in_order({"agent": names, **agents}, "agent"),
         "estimates": _estimates(cell, outcome.first, names),
     }
