@@ -368,3 +368,37 @@ def test_check_gives_the_papers_figures():
     assert "α = 0.875; log K / log N = 0.5556" in text
     assert "b ≥ 0," in text
     assert "b ≥ 1," in str(simnet.check(workers(1024, 256, rounds=1)))
+
+
+def standard_errors_of(data, rows=100, **protocol):
+    results = simnet.run(workers(5, rows, {"kind": "linear", **data}, 1, **protocol))
+    return results.estimates.standard_error[: len(data["theta"])].to_numpy()
+
+
+def test_standard_errors_are_right_or_empty():
+    right = standard_errors_of({"theta": [1, 2]})
+    np.testing.assert_allclose(standard_errors_of({"theta": [1e8, 2]}), right, rtol=1e-5)
+    np.testing.assert_allclose(
+        standard_errors_of({"theta": [1, 2]}, curvature="stale"), right, rtol=1e-5
+    )
+    doubtful = [
+        standard_errors_of({"theta": [1e8, 2]}, kind="pooling"),
+        standard_errors_of({"theta": [1e8, 2]}, kind="aee"),
+        standard_errors_of({"theta": [1, 2, 3], "rows": [1, 1, 1, 0, 0]}, rows=1),
+        standard_errors_of(
+            {"theta": [1, 2], "sigma_x": [[1, 0]] * 4 + [[1, 1]]}, curvature="stale"
+        ),
+    ]
+    assert np.isnan(np.concatenate(doubtful)).all()
+
+
+def test_an_unidentified_model_does_not_converge():
+    summary = final(workers(5, 1, {"kind": "linear", "theta": [1, 2, 3], "rows": [1, 1, 0, 0, 0]}))
+    assert (summary.converged, summary.failed, summary.no_pooled_fit) == (0, 1, 1)
+
+
+@pytest.mark.parametrize("kind", ["poisson", "exponential"])
+@pytest.mark.parametrize("intercept", [-1, 28])
+def test_responses_of_any_size_are_fitted(kind, intercept):
+    summary = final(workers(4, 200, {"kind": kind, "theta": [intercept, 0.3]}, 3, tolerance=1e-3))
+    assert (summary.no_pooled_fit, summary.converged) == (0, 1)

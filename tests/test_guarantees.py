@@ -225,3 +225,42 @@ def test_bound_curves_lie_above_the_errors():
     assert "95% bound" in [
         text.get_text() for text in results.figures["error_vs_time"].legends[0].texts
     ]
+
+
+def test_the_bound_curve_allows_for_estimates_that_land_late():
+    results = simnet.run(RING6, set={"link": {"preset": "lora"}, "replicates": 50})
+    assert (results.bounds.bound > results.curves.error).all()
+
+
+def test_a_plan_counts_the_wait_for_its_estimate():
+    assert simnet.plan(RING6, target=0.02, set={"link": {"preset": "lora"}}, check=False).stop == 0
+    plan = simnet.plan(RING6, target=0.02, set={"link": {"latency": 1}, "replicates": 20})
+    assert f"By step {20 + 25 * 38}," in plan.finding
+    assert plan.results.summary.lag[0] == 20 + 25 * 38 - 500
+
+
+def test_a_plan_says_when_its_assumptions_are_false():
+    wrong = {"assume": {"sigma_x": 3, "sigma_noise": 0.5, "mean_norm": 0}}
+    assert "break assume" in str(simnet.plan(RING6, target=0.02, set=wrong, check=False))
+    assert "FAILED" in str(simnet.plan(RING6, target=0.02, set=wrong))
+    assert "passed" in str(simnet.plan(RING6, target=0.02))
+
+
+def test_limits_on_features_are_not_trusted_for_a_table():
+    protocol = {"kind": "consensus", "rounds": 4, "stop": {"target": 1e-9}}
+    radii = [
+        final(
+            SCENARIOS / "grunfeld.yaml",
+            set={"protocol": protocol, "assume": {"sigma_noise": 1, **limits}},
+        ).radius
+        for limits in ({}, {"sigma_x": 1e-6, "mean_norm": 0})
+    ]
+    assert radii[0] == radii[1]
+
+
+def test_nothing_is_guaranteed_where_rounding_rivals_the_error():
+    assert (
+        final(SCENARIOS / "certified.yaml", set={"data.mean": 3e7, "replicates": 5}).converged == 0
+    )
+    with pytest.raises(simnet.InputError, match="centre"):
+        simnet.plan(RING6, target=0.02, set={"data.mean": 3e7})

@@ -7,6 +7,7 @@ import numpy as np
 from simnet.data.stream import Stream
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.recursive import RecursiveFit
+from simnet.estimation.solve import solve_definite
 from simnet.schema.base import Array
 
 _EVERYONE = slice(None)
@@ -15,16 +16,21 @@ _WORTH_UPDATING = 4
 
 
 class Estimates(NamedTuple):
-    """`exists` is false in replicates where the pooled likelihood has no maximum."""
-
     local: Array
     pooled: Array
-    exists: Array | None = None
 
 
 class Baselines:
     def __init__(self, stream: Stream) -> None:
         self._stream, self._recursive, self._step = stream, RecursiveFit(), 0
+        self._found: Array = np.empty(0, bool)
+
+    def pooled_exists(self) -> Array:
+        """In which replicates the pooled likelihood has a single maximum, at the last step."""
+        if self._stream.family != GAUSSIAN:
+            return self._found
+        beta = self._stream.sums(self._stream.steps).pooled().beta
+        return np.asarray(solve_definite(beta, beta[0])[1][0])
 
     def at(self, step: int) -> Estimates:
         """Steps must rise. Likelihoods other than the Gaussian are fitted only at the last."""
@@ -36,7 +42,8 @@ class Baselines:
             pooled = stream.likelihood().pooled().minimise(start)
             if not pooled.valid.all():  # The workers' mean may be too wild a start.
                 pooled = stream.likelihood().pooled().fit
-            return Estimates(local.theta[None], pooled.theta[None], pooled.valid[0])
+            self._found = pooled.valid[0]
+            return Estimates(local.theta[None], pooled.theta[None])
         sums, follows = stream.sums(step), step == self._step + 1
         self._step = step
         if follows and step < stream.steps and stream.features >= _WORTH_UPDATING:

@@ -130,8 +130,8 @@ def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) ->
         by_replicate[name] = np.sum(values, axis=0, where=reported) / reported.sum(axis=0)
         by_agent[name] = np.sum(values, axis=1, where=reported)
         by_agent[f"{REPORTS}{name}"] = reported.sum(axis=1)
-    if judge.pooled_exists is not None:
-        by_replicate["no_pooled_fit"] = 1.0 - judge.pooled_exists
+    if simulation.setup.protocol.last_round() == stage:
+        by_replicate["no_pooled_fit"] = 1.0 - judge.baselines.pooled_exists()
     first = {}
     if simulation.replicates[0] == 0:
         first["estimates"] = score.estimate[..., 0].copy()

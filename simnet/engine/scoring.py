@@ -47,7 +47,7 @@ class Judge:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._shape = (stream.outputs, stream.features, *stream.batch)
-        self._baselines = Baselines(stream)
+        self.baselines = Baselines(stream)
         self._truth = np.empty(0)
         self._scores: dict[int, tuple[object, Score, float]] = {}
         self._earlier = self._scores
@@ -56,7 +56,7 @@ class Judge:
         truth = self._stream.truth(step)
         self._earlier = self._scores if truth is self._truth else {}
         self._scores, self._truth = {}, truth
-        local, pooled, self.pooled_exists = self._baselines.at(step)
+        local, pooled = self.baselines.at(step)
         self.local, self.pooled = Score(local, truth), Score(pooled, truth)
 
     def score(self, holdings: Holdings) -> tuple[Score, float]:

@@ -58,6 +58,7 @@ class SimulatedAgent(Agent):
         self.outputs, self.features = self._stream.outputs, self._stream.features
         self.batch = part[0].stop - part[0].start, part[1].stop - part[1].start
         self.reliable, self.assume = self._network.reliable, setup.world.assume
+        self.gaussian_features = setup.world.source.model is not None
         topology = self._network.topology
         self.out_degree = topology.out_degree[part[0], None]
         self._incoming = slice(*topology.first_in[[part[0].start, part[0].stop]].tolist())

@@ -21,6 +21,8 @@ from simnet.schema.base import Array
 
 #: The shares of the risk that may go to the features. Choosing among them uses no data.
 _FEATURE_SHARES = (0.03, 0.1, 0.3)
+#: Past this, rounding in β could rival the statistical error, so nothing is certified.
+_WORST_CONDITION = 1e11
 _MEAN_GRID = np.append(0, np.geomspace(1e-3, 1e3, 200))
 
 
@@ -100,13 +102,19 @@ def _least_eigenvalue(
     return np.asarray(np.maximum(mean_norm - shortfall, 0) ** 2)
 
 
-def _least_eigenvalue_by_squares(steps: Array, features: int, spread: Spread, risk: float) -> Array:
-    """The same with no rows lost, or the matrix Bernstein bound where uneven weights favour it."""
-    bernstein = steps - np.sqrt(
-        2 * (features + 2) * steps * spread.squares * math.log(features / risk)
-    )
+def _least_of_the_noise(
+    steps: Array, features: int, spread: Spread, assume: Assume, risk: float
+) -> Array:
+    """For the features without their means. Scales that may differ act as means, and cost n rows.
+
+    With one scale, the matrix Bernstein bound is the better where weights are uneven.
+    """
+    low, high = _sigma_x(assume)
+    if low < high:
+        return _least_eigenvalue(steps, features, spread.largest, risk, features)
+    shortfall = np.sqrt(2 * (features + 2) * steps * spread.squares * math.log(features / risk))
     return np.asarray(
-        np.maximum(_least_eigenvalue(steps, features, spread.largest, risk, 0), bernstein)
+        np.maximum(_least_eigenvalue(steps, features, spread.largest, risk, 0), steps - shortfall)
     )
 
 
@@ -125,9 +133,10 @@ def _by_largest_weight(
     steps: Array, features: int, spread: Spread, assume: Assume, risk: float
 ) -> Array:
     """‖C‖ ≤ w_max / λ_min(β). Means of any size cost only n rows."""
-    lost_rows = 0 if assume.mean_norm == 0 else features
+    low, high = _sigma_x(assume)
+    lost_rows = 0 if assume.mean_norm == 0 and low == high else features
     least = _least_eigenvalue(steps, features, spread.largest, risk, lost_rows)
-    return np.asarray(spread.largest / (_sigma_x(assume)[0] ** 2 * least))
+    return np.asarray(spread.largest / (low**2 * least))
 
 
 def _by_squared_weights(
@@ -140,7 +149,7 @@ def _by_squared_weights(
     """
     (low, high), w = _sigma_x(assume), spread.largest
     events = 2 if assume.mean_norm == 0 else 4
-    least = low**2 * _least_eigenvalue_by_squares(steps, features, spread, risk / events)[..., None]
+    least = low**2 * _least_of_the_noise(steps, features, spread, assume, risk / events)[..., None]
     greatest = (high * _greatest_root(steps, features, spread, risk / events)[..., None]) ** 2
     if assume.mean_norm == 0:
         return np.asarray((greatest / least**2)[..., 0])
@@ -192,10 +201,10 @@ def observed_radius_by_squares(
 
 def _inverse_eigenvalues(beta: Array) -> Array:
     """From the inverse, where β's weakest direction is the largest and so the most accurate."""
-    definite = solve_definite(beta, beta[0])[1]
-    return np.where(
-        definite[..., None], np.abs(np.linalg.eigvalsh(batch_first(inverse(beta)))), np.inf
-    )
+    inverted = inverse(beta)
+    conditioned = np.einsum("ii...,ii...->...", inverted, beta) < _WORST_CONDITION
+    usable = solve_definite(beta, beta[0])[1] & conditioned
+    return np.where(usable[..., None], np.abs(np.linalg.eigvalsh(batch_first(inverted))), np.inf)
 
 
 def noise_ceiling(residual_squares: Array, freedom: Array, risk: float) -> Array:

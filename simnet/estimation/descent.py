@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from simnet.estimation.matrices import apply, diagonal, dot, made_definite
-from simnet.estimation.solve import solve_definite, standard_errors
+from simnet.estimation.solve import solve_definite
 from simnet.schema.base import Array
 
 #: Given the gradient and the curvature, the step to subtract from θ, and where there is one.
@@ -47,9 +47,6 @@ class Descent:
     def failed(self) -> Array:
         """No step could be taken, or the last was longer than the first."""
         return np.asarray(~self.converged & (self._stuck | (self._last > self._first)))
-
-    def standard_errors(self) -> Array:
-        return np.asarray(standard_errors(self._curvature) * np.sqrt(self.dispersion))
 
     def advance(
         self, gradient: Array, curvature: Array, rule: Rule, where: Array, complete: Array
@@ -149,8 +146,10 @@ class SafeDescent(Descent):
         self._best = np.where(good, self.theta, self._best)
         self._best_loss = np.where(good, np.minimum(loss, self._best_loss), self._best_loss)
         self._best_gradient = np.where(good, gradient, self._best_gradient)
-        self._stuck = np.where(where, ~good, self._stuck)
-        self._take(np.clip(step, -_LARGEST, _LARGEST), gradient, curvature, good, complete)
+        # If even the pooled Hessian is singular, this point is no isolated maximum.
+        sound = good & (possible | self._learns)
+        self._stuck = np.where(where, ~sound, self._stuck)
+        self._take(np.clip(step, -_LARGEST, _LARGEST), gradient, curvature, good, complete & sound)
         # Updates from rounded gradients can overstate the curvature, so it has no say alone.
         self.remaining = np.where(repair, np.maximum(self.remaining, unaided), self.remaining)
         confirmed = was_converged if self._rounded else self._last <= self._tolerance

@@ -30,7 +30,7 @@ class Family(ABC):
         return np.ones(y.shape, bool)
 
     def first_guess(self, mean: Array) -> Array:
-        """Where a fit starts each parameter, given the mean response."""
+        """Where a fit starts the intercept, given the mean response."""
         return np.zeros_like(mean)
 
     @property
@@ -111,6 +111,9 @@ class Poisson(Family):
     def admits(self, y: Array) -> Array:
         return y >= 0
 
+    def first_guess(self, mean: Array) -> Array:
+        return np.log(np.where(mean > 0, mean, 1))
+
 
 @dataclass(frozen=True)
 class Exponential(Family):
@@ -124,6 +127,9 @@ class Exponential(Family):
 
     def sample(self, eta: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.standard_exponential(eta.shape) * np.exp(-eta))
+
+    def first_guess(self, mean: Array) -> Array:
+        return 0 - np.log(np.where(mean > 0, mean, 1))
 
 
 @dataclass(frozen=True)

@@ -103,8 +103,10 @@ class Likelihood:
     def fit(self) -> Fit:
         """Each worker's maximum-likelihood estimate."""
         mean = self.y.sum(axis=-1) / np.maximum(self.count, 1)
-        guess = self.family.first_guess(mean.T)
-        return self.minimise(np.repeat(guess[None], self.x.shape[-1], axis=0))
+        has_intercept = np.sum(self.x[..., 0] == 1, axis=-1) == self.count
+        start = np.zeros((self.x.shape[-1], *mean.T.shape))
+        start[0] = (self.family.first_guess(mean) * has_intercept).T
+        return self.minimise(start)
 
     def minimise(self, start: Array, tilt: Array | None = None, pull: Array | None = None) -> Fit:
         """Minimise loss(u) − tiltᵀu + pull ‖u − start‖²/2 by Newton's method, halving bad steps.

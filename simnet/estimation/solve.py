@@ -146,7 +146,8 @@ def standard_errors(hessian: Array) -> Array:
     return np.asarray(np.sqrt(np.where(solve_definite(hessian, variances)[1], variances, np.nan)))
 
 
-def noise_level(residual_squares: Array, rows: Array, parameters: int) -> Array:
-    """The usual estimate of σ in least squares."""
-    spare = np.where(rows > parameters, rows - parameters, np.nan)
-    return np.asarray(np.sqrt(np.maximum(residual_squares, 0) / spare))
+def noise_level(squares: Array, explained: Array | float, rows: Array, parameters: int) -> Array:
+    """The usual estimate of σ, or NaN if rows are too few or the difference is lost to rounding."""
+    residual = squares - explained
+    known = (rows > parameters) & (residual >= 1e-12 * explained)
+    return np.asarray(np.sqrt(np.where(known, residual, np.nan) / np.maximum(rows - parameters, 1)))

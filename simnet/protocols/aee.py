@@ -26,9 +26,10 @@ class Aee(Coordinated):
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()
         fit, gaussian = data.fit, data.family == GAUSSIAN
-        agent.report("left_out", ~fit.valid)
+        left_out = ~fit.valid & (data.rows > 0)
+        agent.report("left_out", left_out)
         squares = (np.sum(data.y**2, axis=-1).T * fit.valid)[None][: int(gaussian)]
-        counts = np.array([data.rows * fit.valid, fit.valid])
+        counts = np.array([data.rows * fit.valid, ~left_out])
         message = apply(fit.hessian, fit.theta), triangle(fit.hessian), squares, counts
         up = yield from agent.reduce(message, (FLOAT64, FLOAT64, FLOAT64, COUNTS))
         theta = None
@@ -37,7 +38,7 @@ class Aee(Coordinated):
             theta, solved = solve_definite(from_triangle(hessian), weighted)
             theta = np.where(solved, theta, data.family.fixed_start)
             noise = (
-                noise_level(squares[0] - dot(theta, weighted), rows, len(theta)) if gaussian else 1
+                noise_level(squares[0], dot(theta, weighted), rows, len(theta)) if gaussian else 1
             )
             agent.publish_standard_errors(noise * standard_errors(from_triangle(hessian))[None])
             agent.report_from_root("converged", gaussian & solved & (workers == agent.network_size))

@@ -79,6 +79,8 @@ class Agent(ABC):
     out_degree: Array
     #: All that is known of the model.
     assume: Assume
+    #: Whether the features are known to be Gaussian, so that limits on them can be trusted.
+    gaussian_features: bool
     #: The step last observed.
     step: int
 

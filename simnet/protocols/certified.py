@@ -40,7 +40,8 @@ class Certifier:
         self._agent, self._goal, self._spread = agent, goal, agent.spread(rounds)
         assume, risk = agent.assume, 1 - goal.confidence
         uneven = self._spread.largest > _UNEVEN * self._spread.squares
-        self._by_squares = uneven and assume.sigma_x is not None and assume.mean_norm is not None
+        limited = agent.gaussian_features and None not in (assume.sigma_x, assume.mean_norm)
+        self._by_squares = uneven and limited
         self.learns_noise = assume.sigma_noise is None
         self._side_risk = _SIDE_RISK * risk / max(phases, 1)
         self._risk = risk * (1 - _SIDE_RISK * (self._by_squares + self.learns_noise))

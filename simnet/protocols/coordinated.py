@@ -41,6 +41,8 @@ class Pilot:
     theta: Array
     rows: Array
     curvature: Array
+    #: Whether the curvature is that of all the rows.
+    whole: Array
 
 
 def gather_pilot(
@@ -48,7 +50,7 @@ def gather_pilot(
 ) -> Wait[Pilot | None]:
     """The mean of the valid workers' pilots, weighted by rows; with none, the fixed start."""
     estimate, valid = pilot(data, order)
-    agent.report("left_out", ~valid)
+    agent.report("left_out", ~valid & (data.rows > 0))
     counted = data.rows * valid
     hessian = triangle(data.fit.hessian * valid)[: None if with_curvature else 0]
     message = counted * estimate, hessian, np.array([data.rows, counted])
@@ -61,7 +63,7 @@ def gather_pilot(
         agent.report_coverage(rows)
     divisor = np.maximum(counted, 1)
     theta = np.where(counted > 0, weighted / divisor, data.family.fixed_start)
-    return Pilot(theta, rows, from_triangle(hessian) * rows / divisor)
+    return Pilot(theta, rows, from_triangle(hessian) * rows / divisor, counted == rows)
 
 
 def announce(agent: Agent, theta: Array | None) -> Wait[None]:

@@ -48,7 +48,7 @@ class Pooling(Coordinated):
                 errors = theta / (family.power * np.sqrt(np.maximum(rows, 1)))
             else:
                 theta, solved = solve_definite(from_triangle(beta), total)
-                noise = noise_level(squares - dot(theta, total), rows, len(theta))
+                noise = noise_level(squares, dot(theta, total), rows, len(theta))
                 errors = noise * standard_errors(from_triangle(beta))
             agent.publish_standard_errors(errors[None])
             agent.report_from_root("converged", solved & (workers == agent.network_size))

@@ -11,6 +11,7 @@ from simnet.estimation.descent import Descent, Rule, SafeDescent
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.matrices import apply, dot
+from simnet.estimation.solve import noise_level, standard_errors
 from simnet.network.codecs import FLAG, FLOAT64, Codec
 from simnet.protocols.agent import Agent, Process, Wait
 from simnet.protocols.coordinated import Coordinated, Pilot, gather_pilot
@@ -122,6 +123,10 @@ class _Root:
         )
         self.has_news = np.ones(pilot.rows.shape, bool)
         self._all_rows = pilot.rows
+        # Standard errors need a curvature that stands for all the rows, as it was sent.
+        self._informative = pilot.whole & protocol.keeps_first_curvature() | hessians
+        self._curvature = np.full((len(pilot.theta), *pilot.theta.shape), np.nan)
+        self._loss = np.full(pilot.rows.shape, np.nan)
         self._rows, self._workers = np.zeros((2, *pilot.rows.shape))
 
     def step(self, totals: Totals, curvature: Array, rule: Rule) -> None:
@@ -148,6 +153,8 @@ class _Root:
             descent.safely_advance(totals.loss, totals.gradient, curvature, rule, where, complete)
         else:
             descent.advance(totals.gradient, curvature, rule, where, complete)
+        self._curvature = np.where(where & self._informative, curvature, self._curvature)
+        self._loss = np.where(where, totals.loss, self._loss)
         self._rows, self._workers = (
             np.where(where, rows, self._rows),
             np.where(where, workers, self._workers),
@@ -166,7 +173,12 @@ class _Root:
             and knows_noise
             and (protocol.sends_hessians() or protocol.keeps_first_curvature())
         ):
-            agent.publish_standard_errors(descent.standard_errors()[None])
+            noise = (
+                noise_level(2 * self._loss, 0, self._rows, len(descent.theta))
+                if self._gaussian
+                else 1
+            )
+            agent.publish_standard_errors(noise * standard_errors(self._curvature)[None])
 
 
 def _noise_variance(loss: Array, rows: Array, theta: Array, curvature: Array) -> Array:

@@ -16,6 +16,7 @@ from simnet.schema.base import Array
 
 _MOST_PLACED, _MOST_LAID_OUT, _MOST_LINKS, _MOST_NAMED = 20_000, 499, 100_000, 40
 _TRAFFIC = LinearSegmentedColormap.from_list("traffic", ["0.85", "#E69F00", "#882255"])
+_BEHIND_NAME = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
 _MOST_MESSAGES, _MOST_LANES = 150, 30
 
 
@@ -78,7 +79,13 @@ def network(results: Results) -> Figure | None:
     )
     for name, place in zip(agents["agent"] if count <= _MOST_NAMED else (), places, strict=False):
         axes.annotate(
-            name[:24], place, xytext=(0, 7.5), textcoords="offset points", ha="center", size=7
+            name[:24],
+            place,
+            xytext=(0, 7.5),
+            textcoords="offset points",
+            ha="center",
+            size=7,
+            bbox=_BEHIND_NAME,
         )
     axes.set(
         aspect="equal", adjustable="datalim", title=row_label(summary, results.varied, row)[:90]

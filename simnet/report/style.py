@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullForma
 
 from simnet.schema.base import Array
 
-#: Okabe and Ito's palette without its yellow, then three of Paul Tol's.
+#: Okabe and Ito's palette without its yellow, then some of Paul Tol's.
 COLOURS = (
     "#0072B2",
     "#E69F00",
@@ -21,6 +21,11 @@ COLOURS = (
     "#332288",
     "#999933",
     "#882255",
+    "#44AA99",
+    "#AA4499",
+    "#117733",
+    "#661100",
+    "#888888",
 )
 MARKERS = "os^Dv<>PXh*"
 LOCAL: dict[str, Any] = {

@@ -12,6 +12,8 @@ from simnet.scenario.cells import Cell
 from simnet.schema.base import Array
 
 _MOST_CELLS, _MOST_POINTS = 200, 300
+#: In standard deviations. β's condition number is about its square.
+_LARGEST_MEAN = 1e5
 
 
 def obstacles(cell: Cell) -> Iterator[str]:
@@ -29,6 +31,8 @@ def obstacles(cell: Cell) -> Iterator[str]:
         yield "assume has no sigma_noise (stop: {target: ...} can do without it)"
     elif not assume.sigma_x or assume.sigma_x[0] == 0:
         yield "assume has no positive lower limit on sigma_x"
+    elif (source.model.mean_norm or 0) > _LARGEST_MEAN * assume.sigma_x[0]:
+        yield "the means are so large that rounding in β would add to the error, so centre them"
 
 
 def spread_of(cell: Cell, rounds: int | None) -> Spread:
@@ -54,13 +58,20 @@ def bound_curves(cells: Sequence[Cell], lags: Array) -> Columns | None:
             np.maximum(np.searchsorted(phases, steps + 1 - lag / cell.scenario.step_time) - 1, 0)
         ]
         local = bound_of(cell, steps, Spread.equal(1))
-        communicated = bound_of(cell, held, spread_of(cell, getattr(protocol, "rounds", None)))
+        # Under a long lag an agent may hold its local estimate still, or already the first phase's.
+        first = phases[min(1, len(phases) - 1)]
+        communicated = bound_of(
+            cell, np.maximum(held, first), spread_of(cell, getattr(protocol, "rounds", None))
+        )
         tables.append(
             {
                 "cell": np.full(len(steps), cell.number),
                 "step": steps,
                 "time": steps * cell.scenario.step_time,
-                "bound": np.where(held > 0, communicated, local),
+                "bound": np.maximum(
+                    np.where(held > 0, 0, local),
+                    np.where((steps >= first) & (first > 0), communicated, 0),
+                ),
                 "local_bound": local,
                 "pooled_bound": bound_of(cell, steps, Spread.equal(world.agents)),
             }

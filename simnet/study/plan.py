@@ -21,6 +21,7 @@ from simnet.study.api import open_document
 from simnet.study.execute import Options, execute, write_without_running
 from simnet.study.guarantees import obstacles
 from simnet.study.planner import Planner
+from simnet.study.remarks import forewords
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,6 +48,8 @@ class Plan:
     scenario: str | None = None
     results: Results | None = None
     coverage: float | None = None
+    #: Whether that share is within Monte Carlo error of the confidence.
+    holds: bool | None = None
     folder: Path | None = None
 
     @property
@@ -73,7 +76,7 @@ class Plan:
         if self.results and self.coverage is not None:
             summary = self.results.tables["summary"]
             lines.append(
-                f"Check: in {summary['replicates'][0]:,} replicates, every agent met the target at "
+                f"Check {'passed' if self.holds else 'FAILED'}: in {summary['replicates'][0]:,} replicates, every agent met the target at "
                 f"least {self.coverage:.1%} of the time (mean error {summary['error'][0]:.3g})."
             )
         return "\n".join(
@@ -114,6 +117,8 @@ def plan(
     result = _by_deadline(planner, protocol, by) if by else _on_schedule(planner, protocol)
     if hasattr(protocol, "rounds"):
         result.trade_rows = _trade(planner, protocol, result.rounds, once=bool(by))
+    for note in forewords([cell]):
+        result.finding += f"\n{note}"
     if result.stop is None:
         return result
     settings = {
@@ -137,10 +142,19 @@ def plan(
     if check:
         result.results = execute(document, cells, Options(**options), View(), files)
         result.coverage = float(result.results.tables["agents"]["within_target"].min())
+        result.holds = _plausible(result.coverage, confidence, cells[0])
         result.folder = result.results.folder
     else:
         result.folder = write_without_running(document, cells, Options(**options), files)
     return result
+
+
+def _plausible(lowest_share: float, confidence: float, cell: Cell) -> bool:
+    """False if a true guarantee would give some agent so few hits once in a thousand checks."""
+    from scipy.special import bdtr
+
+    hits = round(lowest_share * cell.replicates)
+    return bool(cell.world.agents * bdtr(hits, cell.replicates, confidence) > 1e-3)
 
 
 def _cell_to_plan(document: Document, by: int | None) -> Cell:
@@ -178,13 +192,12 @@ def _out_of_reach(planner: Planner, needed: int | None) -> Plan:
     return Plan(finding, steps_needed=needed)
 
 
-def _planned(planner: Planner, period: int, rounds: int | None, stop: int) -> Plan:
+def _planned(planner: Planner, period: int, rounds: int | None, stop: int, lands: int) -> Plan:
     bound = planner.bound(stop, rounds)
     settings = f"ζ = {period:,}, " + (f"T = {rounds:,}, " if rounds else "") + f"S = {stop:,}"
+    when = "Each agent then" if lands == stop else f"By step {lands:,}, when it lands, each agent"
     alone = f" Alone, that takes until step {planner.alone:,}." if planner.alone else ""
-    finding = (
-        f"Plan: {settings}. Each agent then has {_goal(planner)} (the bound is {bound:.3g}).{alone}"
-    )
+    finding = f"Plan: {settings}. {when} has {_goal(planner)} (the bound is {bound:.3g}).{alone}"
     return Plan(finding, period, rounds, stop, stop, bound)
 
 
@@ -199,11 +212,12 @@ def _first_phase(protocol: Scheduled, step: int | None) -> int | None:
 def _on_schedule(planner: Planner, protocol: Scheduled) -> Plan:
     rounds, steps = getattr(protocol, "rounds", None), planner.cell.world.steps
     stop = _first_phase(protocol, planner.steps_with(rounds))
-    if planner.alone and planner.alone <= min(stop or steps, steps):
+    lands = planner.landing(protocol.phases(min(stop or steps, steps)), rounds) if stop else steps
+    if planner.alone and planner.alone <= (min(lands, steps) if stop and stop <= steps else steps):
         return _silence(planner)
     if stop is None or stop > steps:
         return _out_of_reach(planner, stop)
-    return _planned(planner, protocol.period, rounds, stop)
+    return _planned(planner, protocol.period, rounds, stop, lands)
 
 
 def _by_deadline(planner: Planner, protocol: Scheduled, by: int) -> Plan:
@@ -213,7 +227,7 @@ def _by_deadline(planner: Planner, protocol: Scheduled, by: int) -> Plan:
     rounds = planner.fewest_rounds(by) if mixes else None
     stop = planner.steps_with(rounds)
     if stop and (rounds if mixes else planner.meets_by(by, None)):
-        return _planned(planner, stop, rounds, stop)
+        return _planned(planner, stop, rounds, stop, planner.landing([stop], rounds))
     options: Mapping[Any, int | None] = planner.trade(None) if mixes else {None: stop}
     ends = (steps + planner.steps_in_flight(each) for each, steps in options.items() if steps)
     return _out_of_reach(planner, min(ends, default=None))

@@ -1,6 +1,7 @@
 """Choosing ζ, T and S from the bounds. It knows the graph, the links and `assume`, and no data."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,8 +51,8 @@ class Planner:
             return None
         return self.steps_needed(spread_of(self.cell, rounds))
 
-    def steps_in_flight(self, rounds: int | None) -> int:
-        """How many steps after its own a phase may end, with every round at its slowest."""
+    def phase_length(self, rounds: int | None) -> float:
+        """In steps, with every round at its slowest."""
         network, (outputs, features) = self.cell.network, self.cell.world.source.theta.shape
         size = FLOAT64.size(packed_size(outputs, features))
         if rounds is None:
@@ -59,7 +60,17 @@ class Planner:
             span = sum(route.depth * network.framing(route, each).patience for route, each in legs)
         else:
             span = rounds * network.framing(network.everywhere, size).patience
-        return span // self.cell.world.step_time
+        return span / self.cell.world.step_time
+
+    def steps_in_flight(self, rounds: int | None) -> int:
+        return int(self.phase_length(rounds))
+
+    def landing(self, phases: Iterable[int], rounds: int | None) -> int:
+        """The step by which the last of these phases has ended, however they queue."""
+        end, length = 0.0, self.phase_length(rounds)
+        for step in phases:
+            end = max(end, step) + length
+        return int(end)
 
     def meets_by(self, step: int, rounds: int | None) -> bool:
         """Whether one phase of this many rounds can both meet the target and end in time."""

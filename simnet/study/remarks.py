@@ -13,7 +13,7 @@ from simnet.schema.errors import listed
 _SHARES = {
     "failed": "failed (no step could be taken, or the steps grew); they are in all the means",
     "no_pilot": "had no worker with a valid fit, and started from a fixed point",
-    "no_pooled_fit": "have no pooled estimate (separation); the fixed start stands in for it",
+    "no_pooled_fit": "have no single pooled estimate: the data are separated, or too few",
 }
 
 
@@ -80,8 +80,8 @@ def _left_out(tables: Mapping[str, Columns]) -> Iterator[str]:
         always = dict.fromkeys(agents["agent"][share == 1])
         who = listed(always) or f"up to {np.nanmax(tables['summary']['left_out']):.2%} of workers"
         yield (
-            f"Left out of the pilot, for lack of a valid local fit: {who}. They take part in any "
-            "later rounds; agents.csv has the column left_out."
+            f"Left out of the pilot, for lack of a valid local fit: {who}. Their rows count only "
+            "in rounds after it, if there are any; agents.csv has the column left_out."
         )
 
 
