@@ -47,6 +47,15 @@ def _values(text: str | None, option: str) -> Any:
     return None if text is None else _value(f"[{text}]", option)
 
 
+def _amount(text: str) -> float:
+    from simnet.schema.units import BYTES, quantity
+
+    try:
+        return float(quantity(text, BYTES))
+    except ValueError as error:
+        raise InputError(f"got {text!r}; {error}.", place="--budget") from None
+
+
 def _pairs(
     given: list[str] | None, option: str, parse: Callable[[str, str], Any]
 ) -> dict[str, Any]:
@@ -141,7 +150,9 @@ def sweep(
     stop: Annotated[str | None, Option(metavar="100,400", help="Stopping times to try.")] = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Any other axis.")] = None,
     target: Annotated[float | None, Option(help="Name the cheapest cell with this error.")] = None,
-    budget: Annotated[float | None, Option(help="Name the best cell within these bytes.")] = None,
+    budget: Annotated[
+        str | None, Option(metavar="BYTES", help="Name the best cell within this, such as 5kB.")
+    ] = None,
     metric: Annotated[str | None, Option(help="A column to use in place of error.")] = None,
     minimize: Annotated[str | None, Option(help="A column to use in place of bytes.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
@@ -159,7 +170,12 @@ def sweep(
         "stop": _values(stop, "--stop"),
         "vary": _pairs(vary, "--vary", _values),
     }
-    question = {"target": target, "budget": budget, "metric": metric, "minimize": minimize}
+    question = {
+        "target": target,
+        "budget": budget and _amount(budget),
+        "metric": metric,
+        "minimize": minimize,
+    }
     how = {"jobs": jobs, "engine": engine, "force": force, "cluster": cluster}
     _show(_study(simnet.sweep, scenario, out, set_, no_plots, plugin, **axes, **question, **how))
 
@@ -197,13 +213,17 @@ def check(scenario: Scenario, set_: Set = None, plugin: Plugin = None) -> None:
 def plot(
     results: Annotated[list[Path], Argument(help="Result folders.")],
     out: Annotated[
-        Path | None, Option(help="By default the folder itself, or results/overlay.")
+        Path | None, Option(help="By default the folder itself, or one named for all.")
     ] = None,
     x: Annotated[str | None, Option(help="messages, bytes, cost, joules, time, ...")] = None,
     y: Annotated[str | None, Option(help="error, mse, distance_to_pooled, ...")] = None,
 ) -> None:
     """Draw stored results again, or overlay several."""
-    folder = out or (results[0] if len(results) == 1 else Path("results", "overlay"))
+    folder = out or (
+        results[0]
+        if len(results) == 1
+        else Path("results", "+".join(each.resolve().name for each in results)[:200])
+    )
     simnet.plot(*results, out=folder, x=x, y=y)
     print(f"Figures and report.html are in {folder}")
 

@@ -82,6 +82,7 @@ def sends_only_along_links_and_pays_for_all(protocol: ProtocolLike) -> None:
     pairs = {
         frozenset(map(int, pair)) for pair in zip(trace["sender"], trace["receiver"], strict=True)
     }
+    _require(pairs, "it sent nothing")
     _require(pairs <= set(map(frozenset, _EDGES)), "a message left the graph's links")
     _require(trace["bytes"].sum() == summary["bytes"][0], "the ledger and the trace differ")
     _require(summary["delivered"][0] == len(trace["bytes"]), "a message went missing")
@@ -143,6 +144,20 @@ def error_falls_with_data(protocol: ProtocolLike) -> None:
     )
 
 
+def survives_loss(protocol: ProtocolLike) -> None:
+    """What does not arrive reads as zero, and must not be taken for an estimate."""
+    if _accepted(
+        scenario := _scenario(
+            protocol, steps=4 * _STEPS, replicates=10, link={"loss": 0.1}, faults=[]
+        )
+    ):
+        summary = run(scenario).tables["summary"]
+        error, alone = summary["error"][0], summary["local_error"][0]
+        _require(
+            error < 2 * alone, f"at 10% loss the error is {error:.3g}, and alone it is {alone:.3g}"
+        )
+
+
 CHECKS: tuple[Callable[[ProtocolLike], None], ...] = (
     sends_only_along_links_and_pays_for_all,
     reads_only_what_it_was_sent,
@@ -150,6 +165,7 @@ CHECKS: tuple[Callable[[ProtocolLike], None], ...] = (
     agrees_on_both_engines,
     stop_is_a_prefix_if_declared,
     error_falls_with_data,
+    survives_loss,
 )
 
 

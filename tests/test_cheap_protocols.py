@@ -223,3 +223,17 @@ def test_the_shootout_gives_each_protocols_cheapest_setting():
     assert answers["fixed"] == ("124,992", "ζ = 50, rounds = 6")
     assert answers["late"] == ("", "no cell qualifies")
     assert results.best.protocol == "residual"
+
+
+def test_rls_is_stable_when_each_agent_sees_one_direction():
+    data = {"kind": "linear", "theta": [1, 1], "sigma_x": 1e-4, "mean": [[1, i] for i in range(4)]}
+    scenario = small(steps=1000, data=data, protocol="diffusion_rls", replicates=20)
+    plain = final(scenario)
+    assert plain.error < plain.local_error
+    assert final(scenario, set={"protocol.ridge": 1}).error < 0.5
+
+
+def test_divergence_is_named():
+    results = simnet.run(small(steps=2000, protocol={"kind": "diffusion_lms", "step_size": 5}))
+    assert results.summary.error[0] == np.inf
+    assert results.notes == ["The estimates diverged."]

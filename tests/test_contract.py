@@ -61,6 +61,9 @@ class Cheat(simnet.Scheduled):
                 agent.publish(own.solve() + np.random.default_rng().normal())
             elif self.how == "looks ahead":
                 agent.publish(own.solve() * self.last_step(agent.steps))
+            elif self.how == "trusts the silence":
+                total = (yield from agent.reduce(own)).total
+                agent.publish((yield from agent.broadcast(total and total.solve())).value)
             elif self.how == "never learns":
                 agent.publish(0 * own.solve())
 
@@ -72,6 +75,8 @@ class Cheat(simnet.Scheduled):
         ("peeks", testing.agrees_on_both_engines),
         ("rolls dice", testing.repeats_itself_on_the_same_seed),
         ("looks ahead", testing.stop_is_a_prefix_if_declared),
+        ("peeks", testing.sends_only_along_links_and_pays_for_all),
+        ("trusts the silence", testing.survives_loss),
         ("never learns", testing.error_falls_with_data),
     ],
 )
@@ -113,6 +118,13 @@ def test_the_guides_protocol_is_short_and_keeps_the_contract():
     assert len(guide_plugins()["averaging.py"].splitlines()) <= 25
     simnet.check(small(protocol={"kind": "averaging"}), plugins=["averaging.py"])
     testing.check_protocol({"kind": "averaging", "period": 10})
+
+
+@pytest.mark.parametrize("kind", ["one_hop", "via_root", "chatty"])
+def test_the_guides_other_protocols_keep_the_contract(kind):
+    guide_plugins()
+    simnet.check(small(protocol=kind), plugins=["more.py"])
+    testing.check_protocol({"kind": kind, "period": 10})
 
 
 def test_plugged_in_kinds_get_validation_sweeps_and_workers():

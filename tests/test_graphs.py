@@ -138,6 +138,14 @@ PATH = [("0", "1"), ("1", "2"), ("2", "3")]
         "1;0,5;0;0\n0,5;1;2;0\n0;2;1;1\n0;0;1;1\n",
         ",0,1,2,3\n0,,1,,\n1,1,,1,\n2,,1,,1\n3,,,1,\n",
         "0,1,2,3\n0,1,0,0\n1,0,1,0\n0,1,0,1\n0,0,1,0\n",
+        "0,1,0,0,\n1,0,1,0,\n0,1,0,1,\n0,0,1,0,\n",
+        "id,0,1,2,3,\n1,1,0,1,0,\n0,0,1,0,0,\n2,0,1,0,1,\n3,0,0,1,0,\n",
+        "0 1 0.1\n1 2 0.1\n2 3 0.2\n",
+        "0 1 0.1 5\n1 2 0.1 5\n2 3 0.2 5\n3 2 0.1 5\n",
+        "0,1\n1,2\n2,3\n",
+        "# source target weight\n0 1 1\n1 2 1\n2 3 1\n",
+        "source,target\n0,1\n# spare, 3\n1,2\n2,3\n",
+        "Links from sensors to hub\n0 1\n1 2\n2 3\n",
     ],
 )
 def test_the_same_path_however_it_is_written(text):
@@ -180,7 +188,11 @@ def test_columns_and_units_can_be_mapped():
         ("g.csv", "source,target,loss\n0,1,20\n", "line 2: loss is '20'"),
         ("g.csv", "source,target,latency\n0,1,fast\n", "line 2: latency is 'fast'"),
         ("g.csv", "0,1\n2,3\n3,4\n", "{2, 3, 4}, {0, 1}"),
-        ("g.csv", "0,1,0\n0,0,1\n1,0,0\n", "format: adjacency"),
+        ("g.csv", "0,2,1\n3,0,4\n1,2,0\n", "format: adjacency"),
+        ("g.csv", "0,1,0,1\n1,0,1,0\n0,1,0,1\n", "Make it square"),
+        ("g.csv", ",a,b,c\na,0,n/a,1\nb,1,0,1\nc,1,1,0\n", "line 2: column 'b' holds 'n/a'"),
+        ("g.csv", "node_from,node_to\nann,bob\nbob,cy\n", "columns: {source"),
+        ("g.csv", "source;target;bandwidth\na;b;250.000\n", "thousands separator"),
         ("g.csv", "0,1,1,0\n1,0,1\n1,1,0,1\n0,0,1,0\n", "line 2"),
         ("g.gml", "graph [ node [ id 0 ] ]", "no links"),
         ("g.gml", "graph [ node [", "not valid gml"),
@@ -194,6 +206,27 @@ def test_columns_and_units_can_be_mapped():
 )
 def test_bad_graph_files_are_refused_for_the_true_reason(name, text, cause):
     assert cause in refusal(small(graph=from_file(name, text)))
+
+
+def test_one_cell_settles_the_decimal_mark_of_all_link_values():
+    text = "source;target;bandwidth;latency;loss %\na;b;250.000;0,5;1\nb;c;9 600;0,25;2\n"
+    network = cell_of(small(graph=from_file("g.csv", text))).network
+    assert network.table.bandwidth.ravel().tolist() == [250_000] * 2 + [9600] * 2
+    assert "loss %" in network.topology.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Lab motes, spring 2004\n1 0.5 0\n2 1.5 0\n3 9 0\n",
+        "1 0,5 0\n2 1,5 0\n3 9 0,0\n",
+        "# id x y\n1 .5 0\n2 1.5 0\n3 9 0\n",
+    ],
+)
+def test_positions_without_a_plain_header(text):
+    Path("p.txt").write_text(text)
+    topology = topology_of({"kind": "positions", "path": "p.txt", "nearest": 1})
+    assert topology.positions[:, 0].tolist() == [0.5, 1.5, 9]
 
 
 def test_latency_follows_the_great_circle():

@@ -92,9 +92,11 @@ def test_on_a_table_every_estimate_equals_the_direct_computation(engine):
     np.testing.assert_allclose(estimates_of(results), expected, rtol=1e-9)
     assert results.estimates.feature[:3].tolist() == ["intercept", "value", "capital"]
     assert results.estimates.agent[0] == "General Motors"
-    truth = sm.OLS(table.invest, sm.add_constant(table[["value", "capital"]])).fit().params
-    error = np.linalg.norm(expected - truth.to_numpy(), axis=1).mean()
+    fit = sm.OLS(table.invest, sm.add_constant(table[["value", "capital"]])).fit()
+    error = np.linalg.norm(expected - fit.params.to_numpy(), axis=1).mean()
     assert results.summary.error[0] == pytest.approx(error)
+    assert results.summary.standard_error[0] == pytest.approx(np.linalg.norm(fit.bse))
+    assert results.summary.pooled_ratio[0] < 100
 
 
 @needs_data

@@ -226,6 +226,25 @@ def test_a_folder_of_other_results_needs_force_which_spares_other_files():
         run_noting(small(), out=".", force=True)
 
 
+def test_running_again_keeps_what_still_belongs():
+    simnet.plan(small(steps=200), target=0.5, out="out", trace=True)
+    before = sorted(os.listdir("out"))
+    simnet.run("out/planned.yaml", out="out", plots=False)
+    assert sorted(os.listdir("out")) == before
+    assert len(simnet.load("out").trace)
+    simnet.run("out/planned.yaml", out="out", plots=False, force=True)
+    Path("out/report.html").write_text("mine")
+    with pytest.raises(simnet.InputError, match="did not write"):
+        simnet.run("out/planned.yaml", out="out")
+    Path("out/report.html").rename("report.html")
+    with pytest.raises(simnet.InputError, match="did not write"):
+        simnet.plot("out", out=".")
+    with open("out/scenario.yaml", "a") as file:
+        file.write("# my note\n")
+    with pytest.raises(simnet.InputError, match="would overwrite"):
+        simnet.run("out/scenario.yaml", out="out")
+
+
 def test_a_failing_cell_is_named_and_the_others_finish():
     Path("p.py").write_text(
         "import simnet\nclass Brittle(simnet.Scheduled):\n    kind = 'brittle'\n"

@@ -88,12 +88,27 @@ def test_a_workbook():
         ("site;air temp;y\na;1.234;1\nb;2;3\nc;4;4\n", 'Set decimal: ","'),
         ("site,air temp,y\na,1,1\nb,1,2\nc,1,3\n", "collinear (intercept, air temp)"),
         ("site,air temp,y\n", "no rows"),
+        ('site,air temp,y,note\na,1,2,\nb,2,1,\na,3,5,"odd\nb,4,4,\n', "line 4: a quotation mark"),
+        (CLEAN + "Total,1246.125,15.751\n", "is a 'Total', not a sample"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x81\x8d", "t.csv"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_nothing_doubtful_becomes_a_number(content, cause):
     assert cause in refusal(scenario(content))
+
+
+def test_a_quoted_note_may_have_several_lines():
+    assert_reads_as_clean(
+        scenario(CLEAN.replace("\n", ',"one, and\ntwo"\n').replace('y,"one, and\ntwo"', "y,note"))
+    )
+
+
+def test_a_workbooks_numbers_ignore_the_decimal_mark_of_its_text():
+    pd.DataFrame({"site": ["a", "b"], "air temp": [1.125, 2.125], "y": [1, "2,5"]}).to_excel(
+        "t.xlsx"
+    )
+    assert estimates_of(simnet.run(scenario(None, "t.xlsx")))[0, 1] == pytest.approx(1.5)
 
 
 def test_the_decimal_key_settles_an_ambiguous_file():

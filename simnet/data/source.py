@@ -58,6 +58,8 @@ class Source(ABC):
     random = True
     #: How many samples each agent has, if they run out.
     rows: Array | None = None
+    #: If the truth is itself a fit, the norm of its standard errors.
+    standard_error: float | None = None
     #: Whether Θ moves.
     drifts = False
     #: The true values of what `assume` limits, for data that follow the paper's model.

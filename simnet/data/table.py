@@ -1,5 +1,6 @@
 """Real data: each agent streams its own rows of a table."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from simnet.schema.base import Array, FilePath, KeyedProblem, Name, also_accepts
 from simnet.schema.errors import InputError, listed, under
 from simnet.schema.numerals import LARGEST, DecimalMark, numbers
 from simnet.schema.sheet import Grid
+
+_TOTAL = re.compile("(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def _as_list(value: Any) -> Any:
@@ -71,6 +74,10 @@ class Table(Data):
             values = np.vstack([np.ones(values.shape[1]), values])
         if owners is None:
             return _Contents(values, None, None)
+        if _TOTAL.fullmatch(owners[-1]) and owners.index(owners[-1]) == len(owners) - 1:
+            raise InputError(
+                f"the last row of {self.path} is a {owners[-1]!r}, not a sample. Delete it.", "path"
+            )
         index = {name: i for i, name in enumerate(dict.fromkeys(owners))}
         return _Contents(values, list(index), np.fromiter(map(index.__getitem__, owners), np.intp))
 
@@ -144,7 +151,7 @@ class TableSource(Source):
         self.notes, self.family = notes, OF_TABLES[table.family]
         features = len(self.feature_names)
         with under("features"):
-            self.theta = pooled_fit(
+            self.theta, self.standard_error = pooled_fit(
                 values[:features], values[features:], self.feature_names, self.family
             )
         narrow = owner.astype(np.min_scalar_type(agents))  # NumPy sorts these by radix.

@@ -44,7 +44,7 @@ class AgentsSimulation(Simulation):
             self._groups.append((env, post, peers))
 
     def advance(self, step: int | None) -> None:
-        until = NEVER if step is None else (step + 1) * self.setup.world.step_time
+        until = NEVER if step is None else self.setup.world.end_of(step)
         for env, post, peers in self._groups:
             while env.peek() < until:
                 env.step()
@@ -121,10 +121,10 @@ class OneAgent(SimulatedAgent, SingleAgent):
         numbers, arrived = self._heard(operation)
         return Received(layout.unpack(numbers), arrived)
 
-    def on_links(self, own: Array) -> Array:
+    def _on_links(self, own: Array) -> Array:
         return own.repeat(self._incoming.stop - self._incoming.start, axis=-2)
 
-    def sum_over_links(self, per_link: Array) -> Array:
+    def _sum_over_links(self, per_link: Array) -> Array:
         return np.asarray(per_link.sum(axis=-2, keepdims=True))
 
     @cached_property

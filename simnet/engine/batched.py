@@ -39,7 +39,7 @@ class BatchedSimulation(Simulation):
         self.everyone = AllAgents(self, self._env)
 
     def advance(self, step: int | None) -> None:
-        until = NEVER if step is None else (step + 1) * self.setup.world.step_time
+        until = NEVER if step is None else self.setup.world.end_of(step)
         while self._env.peek() < until:
             self._env.step()
 
@@ -86,7 +86,7 @@ class AllAgents(SimulatedAgent):
             layout.unpack(heard if arrived.all() else np.where(arrived, heard, 0)), arrived
         )
 
-    def on_links(self, own: Array) -> Array:
+    def _on_links(self, own: Array) -> Array:
         everyone = np.broadcast_to(own, (*own.shape[:-2], self.batch[0], own.shape[-1]))
         return np.asarray(everyone.take(self._network.topology.receiver, axis=-2))
 
@@ -94,7 +94,7 @@ class AllAgents(SimulatedAgent):
     def _link_summer(self) -> Any:
         return link_summer(self._network.topology)
 
-    def sum_over_links(self, per_link: Array) -> Array:
+    def _sum_over_links(self, per_link: Array) -> Array:
         *axes, links, replicates = per_link.shape
         if not links:
             return np.zeros((*axes, 1, replicates))

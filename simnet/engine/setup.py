@@ -43,7 +43,10 @@ class World:
     @cached_property
     def boundaries(self) -> list[int]:
         """Record j covers the times before boundaries[j]; one more bin holds all later times."""
-        return [(step + 1) * self.step_time for step in self.records.tolist()]
+        return [self.end_of(step) for step in self.records.tolist()]
+
+    def end_of(self, step: int) -> int:
+        return (step + 1) * self.step_time
 
 
 class Network:

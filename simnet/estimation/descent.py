@@ -104,7 +104,7 @@ class SafeDescent(Descent):
 
     @property
     def failed(self) -> Array:
-        """No round had a finite loss, or the last point tried was no better than an earlier one."""
+        """No step could be taken: no loss was finite, or the pooled Hessian is singular."""
         return np.asarray(~self.converged & self._stuck)
 
     def forget_losses(self, where: Array) -> None:
@@ -148,7 +148,7 @@ class SafeDescent(Descent):
         self._best_gradient = np.where(good, gradient, self._best_gradient)
         # If even the pooled Hessian is singular, this point is no isolated maximum.
         sound = good & (possible | self._learns)
-        self._stuck = np.where(where, ~sound, self._stuck)
+        self._stuck = np.where(good, ~sound, self._stuck | (where & np.isinf(self._best_loss)))
         self._take(np.clip(step, -_LARGEST, _LARGEST), gradient, curvature, good, complete & sound)
         # Updates from rounded gradients can overstate the curvature, so it has no say alone.
         self.remaining = np.where(repair, np.maximum(self.remaining, unaided), self.remaining)

@@ -6,7 +6,7 @@ import numpy as np
 
 from simnet.estimation.families import GAUSSIAN, Family
 from simnet.estimation.likelihood import Likelihood
-from simnet.estimation.solve import EPSILON
+from simnet.estimation.solve import EPSILON, standard_errors
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
 
@@ -14,25 +14,25 @@ from simnet.schema.errors import InputError, listed
 WORST_CONDITION = (1e-3 / EPSILON) ** 0.5
 
 
-def pooled_fit(x: Array, y: Array, names: Sequence[str], family: Family) -> Array:
-    """The maximum-likelihood Θ (l, n) for x (n, rows) and y (l, rows)."""
-    theta = _by_qr(x, y, names)
+def pooled_fit(x: Array, y: Array, names: Sequence[str], family: Family) -> tuple[Array, float]:
+    """The fitted Θ (l, n) for x (n, rows) and y (l, rows), and the norm of its standard errors."""
+    by_least_squares = _by_qr(x, y, names)
     if family == GAUSSIAN:
-        return theta
+        return by_least_squares
     fit = Likelihood(family, x.T[None, None], y[None], np.array([[x.shape[1]]])).pooled().fit
     if not fit.valid.all():
         raise InputError(
             "the pooled likelihood has no maximum: some features separate the responses perfectly. "
             "Drop the feature that does, or add rows."
         )
-    return fit.theta[None, :, 0, 0]
+    return fit.theta[None, :, 0, 0], float(np.linalg.norm(standard_errors(fit.hessian)))
 
 
 def _triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def _by_qr(x: Array, y: Array, names: Sequence[str]) -> Array:
+def _by_qr(x: Array, y: Array, names: Sequence[str]) -> tuple[Array, float]:
     features = len(x)
     if x.shape[1] < features:
         raise InputError(f"{x.shape[1]} rows cannot determine {features} coefficients. Add rows.")
@@ -42,7 +42,11 @@ def _by_qr(x: Array, y: Array, names: Sequence[str]) -> Array:
         np.concatenate([x[:, i : i + size], y[:, i : i + size]]).T
         for i in range(0, x.shape[1], size)
     )
-    triangle = _triangle(np.concatenate([_triangle(block) for block in blocks]))[:features]
+    whole = _triangle(np.concatenate([_triangle(block) for block in blocks]))
+    triangle, noise = (
+        whole[:features],
+        np.sum(whole[features:] ** 2) / max(x.shape[1] - features, 1),
+    )
     scale = np.linalg.norm(triangle[:, :features], axis=0)[:, None]
     scale[scale == 0] = 1
     triangle[:, :features] /= scale.T
@@ -59,4 +63,5 @@ def _by_qr(x: Array, y: Array, names: Sequence[str]) -> Array:
             f"{singular[0] / singular[-1]:.1e}, and β = Σ x xᵀ squares it, which is more than "
             "float64 can carry. Centre them, use orthogonal polynomials, or drop one."
         )
-    return np.asarray((np.linalg.solve(triangle[:, :features], triangle[:, features:]) / scale).T)
+    theta = np.linalg.solve(triangle[:, :features], triangle[:, features:]) / scale
+    return theta.T, float(np.sqrt(noise) * np.linalg.norm(directions.T / singular / scale))

@@ -1,6 +1,7 @@
 """Graphs from files, with each link's own values. All tidying is reported in notes."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -12,11 +13,14 @@ from simnet.network.link import Link
 from simnet.network.raw_graph import RawGraph, read_described
 from simnet.network.topology import GivenGraph, Topology
 from simnet.schema.base import Array, FilePath, Name, Positive, Section
-from simnet.schema.errors import InputError, suggest, under
-from simnet.schema.numerals import DecimalMark, is_numeral, written_number
+from simnet.schema.errors import InputError, listed, suggest, under
+from simnet.schema.numerals import DecimalMark, decimal_mark, sheet_number, written_number
 from simnet.schema.sheet import Grid, plain
 
 _BY_SUFFIX = {".graphml": "graphml", ".xml": "graphml", ".gml": "gml", ".json": "json"}
+
+
+_LINK_WORDS = re.compile("latency|delay|rtt|bandwidth|speed ?raw|capacity|loss|deliver|pdr|prr")
 
 
 class Columns(Section):
@@ -55,8 +59,8 @@ class GraphFile(GivenGraph):
             raw = self._read()
             if not np.any(raw.pairs[:, 0] != raw.pairs[:, 1]):
                 raise InputError(f"{self.path} has no links.")
-        values = self._link_values(raw)
         notes = list(raw.notes)
+        values = self._link_values(raw, notes)
         if self.km_per_second:
             values["latency"] = self._latency_by_distance(raw, values.get("latency"), notes)
         directed = self._is_directed(raw, notes)
@@ -72,7 +76,7 @@ class GraphFile(GivenGraph):
         if loops:
             notes.append(f"Dropped {loops:,} self-loops.")
         if parallel:
-            notes.append(f"Merged {parallel:,} parallel edges, keeping the values of the first.")
+            notes.append(f"Merged {parallel:,} parallel edges, keeping each direction's first.")
         return topology.noting(*notes)
 
     def _read(self) -> RawGraph:
@@ -98,24 +102,37 @@ class GraphFile(GivenGraph):
             )
         return directed
 
-    def _link_values(self, raw: RawGraph) -> dict[str, Array]:
-        values = {}
+    def _link_values(self, raw: RawGraph, notes: list[str]) -> dict[str, Array]:
+        columns = {}
         for key in Units.model_fields:
             named = getattr(self.columns, key, None)
             column = plain(named or key)
             if column in raw.attributes:
-                with under("path"):
-                    values[key] = self._column(raw, column, key)
+                columns[key] = column
             elif named:
                 problem = f"the file's edges have no {named!r}. {suggest(named, raw.attributes)}"
                 raise InputError(problem, "columns", key)
+        unused = [
+            name
+            for name in raw.attributes
+            if _LINK_WORDS.search(name) and name not in columns.values()
+        ]
+        if unused:
+            notes.append(
+                f"Did not use the edges' {listed(unused)}; `columns` and `units` can map them."
+            )
+        with under("path"):
+            mark = self.decimal or (
+                decimal_mark(raw.sheet, [*columns.values()]) if raw.sheet else "."
+            )
+            values = {key: self._column(raw, column, key, mark) for key, column in columns.items()}
         if "delivery" in values:
             if "loss" in values:
                 raise InputError("the file gives both loss and delivery. Rename one.", "path")
             values["loss"] = 1 - values.pop("delivery")
         return values
 
-    def _column(self, raw: RawGraph, column: str, key: str) -> Array:
+    def _column(self, raw: RawGraph, column: str, key: str, mark: str) -> Array:
         """Checked by the `link` section's own rules, once for each distinct cell."""
         cells = [str(cell).strip() for cell in raw.attributes[column]]
         unit, setting = getattr(self.units or Units(), key), key.replace("delivery", "loss")
@@ -124,13 +141,16 @@ class GraphFile(GivenGraph):
             if cell in known:
                 continue
             try:
-                given = f"{written_number(cell, self.decimal)} {unit}" if is_numeral(cell) else cell
+                number = (
+                    sheet_number(raw.sheet, cell, mark) if raw.sheet else written_number(cell, ".")
+                )
+                given = cell if math.isnan(number) else f"{number:.17g} {unit}"
                 known[cell] = getattr(Link.model_validate({setting: given}), setting)
-            except (ValidationError, ValueError) as error:
-                reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            except ValidationError as error:
+                reason = error.errors()[0]["msg"]
                 raise InputError(
                     f"{raw.locate(edge)}: {column} is {cell!r}. "
-                    f"{str(reason).removeprefix('Value error, ')}. Correct it, or set `units`."
+                    f"{reason.removeprefix('Value error, ')}. Correct it, or set `units`."
                 ) from None
         return np.array([known[cell] for cell in cells])
 

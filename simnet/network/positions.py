@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Self
 
 import numpy as np
@@ -97,12 +98,16 @@ class Positions(GivenGraph):
         return names, places
 
     def _columns(self, grid: Grid) -> tuple[Sheet, Sequence[str], str | None]:
+        grid.drop_comments(lambda words: any(words.issuperset(axes) for axes in _AXES))
         for axes in _AXES:
             if found := grid.find_header(set(axes).issubset):
                 others = (cell.strip() for cell in found[1][1] if plain(cell) not in ("", *axes))
                 label = self.agent or next(others, None)
                 return grid.named([*axes, label] if label else axes), axes, label
         delimiter, rows = grid.unnamed()
+        is_header = not any(map(is_numeral, rows[0][1])) and len(rows[0][1]) == len(rows[-1][1])
+        if delimiter == " " and not is_header:  # Spaces split a title into cells too.
+            rows = list(dropwhile(lambda row: not all(map(is_numeral, row[1][-2:])), rows)) or rows
         line, first = rows[0]
         if len(first) not in (2, 3) or not all(map(is_numeral, first[-2:])):
             raise InputError(

@@ -14,7 +14,7 @@ from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
 from simnet.schema.files import read_bytes, read_text
-from simnet.schema.sheet import plain
+from simnet.schema.sheet import Sheet, plain
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class RawGraph:
     locate: Callable[[int], str]
     places: Places | None = None
     notes: tuple[str, ...] = ()
+    #: Where the attributes came from, if they are text whose decimal mark is yet to be found.
+    sheet: Sheet | None = None
 
 
 def read_described(path: Path, form: str) -> RawGraph:

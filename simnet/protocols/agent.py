@@ -146,13 +146,23 @@ class Agent(ABC):
         In the result, an axis over incoming links takes the place of the agent axis.
         """
 
-    @abstractmethod
-    def sum_over_links(self, per_link: Array) -> Array:
+    def sum_over_links(self, per_link: Mixable) -> Mixable:
         """Add up values on incoming links, for each agent."""
+        if isinstance(per_link, Sums):
+            return per_link.like(self._sum_over_links(per_link.packed))
+        return self._sum_over_links(per_link)
+
+    def on_links(self, own: Mixable) -> Mixable:
+        """One's own value, repeated for each incoming link."""
+        return (
+            own.like(self._on_links(own.packed)) if isinstance(own, Sums) else self._on_links(own)
+        )
 
     @abstractmethod
-    def on_links(self, own: Array) -> Array:
-        """One's own value, repeated for each incoming link."""
+    def _sum_over_links(self, per_link: Array) -> Array: ...
+
+    @abstractmethod
+    def _on_links(self, own: Array) -> Array: ...
 
     def mix(
         self, value: Mixable, rounds: int = 1, codec: Codec = FLOAT64, where: Array | None = None

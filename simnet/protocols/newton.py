@@ -71,7 +71,7 @@ class Newton(InRounds):
         once = p + triangle * self.keeps_first_curvature()
         rounded = q * (p + triangle * self.sends_hessians())
         counted = once + rounded * (self.bits or 64) / 64
-        line = f"uplink    the paper counts {counted:,.10g} numbers a worker"
+        line = f"uplink    the paper counts {counted:,.10g} numbers a worker for q = {q}"
         if self.bits:
             encoded = once + rounded * (self.bits + 8) / 64
             line += f", at b/64 each; encoded they take {encoded:,.10g}"

@@ -25,7 +25,9 @@ _PROBE = SharedExponent(bits=8)
 
 
 class Residual(Forgetful, Rooted):
-    """Stale, rounded Newton steps on the streaming sums: both papers joined.
+    """Stale, rounded Newton steps on the streaming sums.
+
+    It joins the sums of `consensus` to the inexact curvature of `newton`, and is simnet's own.
 
     All agents share an estimate Θ̄ and a basis B in which the pooled β is about a multiple of I.
 
@@ -46,7 +48,7 @@ class Residual(Forgetful, Rooted):
 
     codec: AnyCodec = SharedExponent(bits=8)
     tolerance: Positive = 0.1
-    rounds: Annotated[Count, Field(le=100)] = 8
+    rounds: Annotated[Count, Field(le=100)] | None = None
 
     def stop_is_prefix(self) -> bool:
         return True
@@ -56,14 +58,16 @@ class Residual(Forgetful, Rooted):
 
     def run(self, agent: Agent) -> Process:
         member = _Member(self, agent)
+        # Under deadlines every round takes its time, whether it is needed or not.
+        rounds = self.rounds or (20 if agent.reliable else 6)
         for phase, step in enumerate(self.phases(agent.steps)):
             own = yield from member.memory.until(step)
             member.order = np.full(agent.batch, AGAIN if phase else REFRESH)
-            for number in range(self.rounds):
+            for number in range(rounds):
                 if not agent.reliable:
                     yield from member.catch_up()
                 yield from agent.when(member.order == REFRESH, member.refresh(own))
-                probes, last = phase > 0 and number == 0, number == self.rounds - 1
+                probes, last = phase > 0 and number == 0, number == rounds - 1
                 yield from agent.when(member.order != DONE, member.correct(own, probes, last))
                 if agent.reliable and not member.order.any():
                     break

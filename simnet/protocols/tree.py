@@ -11,6 +11,7 @@ from simnet.protocols.agent import Agent, Process, Wait
 from simnet.protocols.base import Rooted, Setting
 from simnet.protocols.memory import Forgetful, Memory
 from simnet.schema.base import Array, Number
+from simnet.schema.errors import InputError
 
 
 class Tree(Forgetful, Rooted):
@@ -57,6 +58,13 @@ class Tree(Forgetful, Rooted):
         down = yield from agent.broadcast(estimate, self.codec, wanted)
         agent.publish(down.value, where=down.arrived)
         return down.arrived
+
+    def check(self, setting: Setting) -> None:
+        super().check(setting)
+        if self.trigger and self.forgetting < 1:
+            raise InputError(
+                "never fires under forgetting, where det β levels off. Remove one.", "trigger"
+            )
 
     def stop_is_prefix(self) -> bool:
         return True

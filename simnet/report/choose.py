@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simnet.report.labels import amount, settings_label
+from simnet.report.labels import COSTS, METRICS, amount, settings_label
 from simnet.schema.base import Array
-from simnet.schema.errors import InputError
+from simnet.schema.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,15 @@ class View:
             if limit is not None and not 0 <= limit < math.inf:
                 raise InputError(f"got {limit}; make it a number of at least 0.", place=name)
 
+    def check(self, numeric_keys: Sequence[str]) -> None:
+        """A cost may also be one of the sweep's numeric keys."""
+        for axis, column, choices in [
+            ("y", self.metric, METRICS),
+            ("x", self.cost, (*COSTS, *numeric_keys)),
+        ]:
+            if column not in choices:
+                raise InputError(f"cannot be {column!r}. {suggest(column, choices)}", "plot", axis)
+
 
 def pareto_front(cost: Array, metric: Array) -> Array:
     """Which cells no other beats, by being as cheap and better, or cheaper and as good."""
@@ -35,6 +44,14 @@ def pareto_front(cost: Array, metric: Array) -> Array:
     best_before = np.minimum.accumulate(np.append(np.inf, metric[order]))[:-1]
     front = np.empty(len(cost), bool)
     front[order] = metric[order] < best_before * (1 - 1e-9)  # Rounding is no improvement.
+    return front
+
+
+def worth_having(summary: Mapping[str, Array], view: View) -> Array:
+    """The Pareto front, without the cells that pay for an error that silence would beat."""
+    front = pareto_front(summary[view.cost], summary[view.metric])
+    if view.metric == "error" and view.cost in COSTS:
+        front &= (summary["bytes"] == 0) | (summary["error"] < summary["local_error"])
     return front
 
 
@@ -72,7 +89,9 @@ def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> 
 
     def result(row: int) -> str:
         value, cost = summary[view.metric][row], summary[view.cost][row]
-        return f"{view.metric} {value:.3g} for {amount(cost, view.cost)}"
+        failed = summary["failed"][row] if "failed" in summary else 0
+        warning = f", though it failed in {failed:.0%} of replicates" if failed > 0 else ""
+        return f"{view.metric} {value:.3g} for {amount(cost, view.cost)}{warning}"
 
     def cell(row: int) -> str:
         settings = settings_label({key: summary[key][row] for key in varied})
@@ -101,7 +120,8 @@ def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> 
     if row is None:
         return f"No cell has a finite {view.metric}."
     subject = f"The most accurate is {cell(row)}:" if len(local) > 1 else "The run ends with"
-    return (
-        f"{subject} {result(row)}. With no communication the error is {local[row]:.3g}, "
-        f"and with all samples pooled {summary['pooled_error'][row]:.3g}."
-    )
+    pooled = f"with all samples pooled {summary['pooled_error'][row]:.3g}"
+    if "standard_error" in summary:
+        pooled = f"the pooled fit's standard error is {summary['standard_error'][row]:.3g}"
+    baselines = f"With no communication the error is {local[row]:.3g}, and {pooled}."
+    return f"{subject} {result(row)}. {baselines}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simnet.report.choose import pareto_front
+from simnet.report.choose import worth_having
 from simnet.report.labels import number
 from simnet.report.results import Results
 
@@ -22,7 +22,7 @@ def shown_columns(results: Results) -> list[str]:
 
 def closing_lines(results: Results) -> str:
     summary, view = results.tables["summary"], results.view
-    front = pareto_front(summary[view.cost], summary[view.metric])
+    front = worth_having(summary, view)
     rows = np.arange(len(front)) if len(front) <= _MOST_ROWS else np.flatnonzero(front)[:_MOST_ROWS]
     columns = []
     for name in shown_columns(results):

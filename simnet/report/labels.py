@@ -5,6 +5,30 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+#: The columns that a question may keep low, and those that may pay for it.
+METRICS = (
+    "error",
+    "error_low",
+    "error_high",
+    "error_worst",
+    "error_q95",
+    "mse",
+    "pooled_ratio",
+    "distance_to_pooled",
+)
+COSTS = (
+    "bytes",
+    "messages",
+    "frames",
+    "cost",
+    "joules",
+    "time",
+    "lag",
+    "uplink_bytes",
+    "downlink_bytes",
+    "payload_bytes",
+)
+
 _SYMBOLS = {"protocol.period": "ζ", "protocol.stop": "S"}
 _IN_SECONDS = ("latency", "jitter", "timeout", "step_time", "from", "until", "up", "down")
 _AXES = {

@@ -37,12 +37,14 @@ def over_time(results: Results) -> Figure:
     handles: dict[str, Any] = {}
     references: dict[str, Any] = {}
     by_round = is_by_round(results)
+    longest = results.tables["curves"]["time"].max()
+    unit, seconds = ("days", 86400) if longest > 5e5 else ("h", 3600) if longest > 2e4 else ("s", 1)
     for axes, (title, _), cells in zip(grid, panels, chosen, strict=False):
         axes.set(xscale="linear" if by_round else "log", yscale="log", title=title[:44])
         drawn: set[bytes] = set()
         for row in reversed(cells):
             label, course = row_label(summary, keys, row), curve(results, row)
-            time = course["round" if by_round else "time"]
+            time = course["round"] if by_round else course["time"] / seconds
             dots = {"marker": "o", "markersize": 3} if len(time) <= 30 else {}
             (handles[label],) = axes.plot(
                 time, positive(course[metric]), color=palette[label], linewidth=1.3, **dots
@@ -50,9 +52,14 @@ def over_time(results: Results) -> Figure:
             if metric == "error":
                 low, high = positive(course["error_low"]), positive(course["error_high"])
                 axes.fill_between(time, low, high, color=palette[label], alpha=0.18, linewidth=0)
+                if "standard_error" in summary:  # A table's pooled error ends at 0.
+                    floor = summary["standard_error"][row] / 100
+                    course["pooled_error"] = course["pooled_error"] * (
+                        course["pooled_error"] > floor
+                    )
                 references |= _references(axes, time, course, drawn)
                 if len(summary["cell"]) == 1:
-                    references |= _bounds(axes, results.tables.get("bounds"), course)
+                    references |= _bounds(axes, results.tables.get("bounds"), course, seconds)
     for axes in grid[len(panels) :]:
         axes.set_axis_off()
         grid[list(grid).index(axes) - columns].xaxis.set_tick_params(labelbottom=True)
@@ -61,11 +68,10 @@ def over_time(results: Results) -> Figure:
     else:
         label_log_axis(
             grid[0].xaxis,
-            prefixes=bool(results.tables["curves"]["time"].max() >= 1e5),
             narrow=columns > 1,
         )
     label_log_axis(grid[0].yaxis)
-    across = "Round (0 is the pilot)" if by_round else axis_label("time")
+    across = "Round (0 is the pilot)" if by_round else f"Simulated time ({unit})"
     if len(panels) == 1:
         grid[0].set(xlabel=across, ylabel=axis_label(metric))
     else:
@@ -93,7 +99,7 @@ def _references(axes: Axes, time: Any, course: Columns, drawn: set[bytes]) -> di
     return handles
 
 
-def _bounds(axes: Axes, bounds: Columns | None, course: Columns) -> dict[str, Any]:
+def _bounds(axes: Axes, bounds: Columns | None, course: Columns, seconds: int) -> dict[str, Any]:
     if bounds is None:
         return {}
     # Early bounds are huge, and would squash all else.
@@ -108,6 +114,6 @@ def _bounds(axes: Axes, bounds: Columns | None, course: Columns) -> dict[str, An
         values = positive(np.where(bounds[column] <= ceiling, bounds[column], np.nan))
         if np.isfinite(values).any():
             (handles[label],) = axes.plot(
-                bounds["time"], values, color=colour, linestyle=style, linewidth=1
+                bounds["time"] / seconds, values, color=colour, linestyle=style, linewidth=1
             )
     return handles

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
-from simnet.report.choose import best_row, pareto_front
+from simnet.report.choose import best_row, worth_having
 from simnet.report.console import shown_columns
 from simnet.report.figures import save_figure
 from simnet.report.labels import amount, number
@@ -65,7 +65,7 @@ def _svg(results: Results, name: str) -> Markup:
 def _table(results: Results, most: int) -> dict[str, Any]:
     summary, view = results.tables["summary"], results.view
     columns = list(dict.fromkeys([*shown_columns(results), *_ALSO_SHOWN]))
-    front, chosen = pareto_front(summary[view.cost], summary[view.metric]), best_row(summary, view)
+    front, chosen = worth_having(summary, view), best_row(summary, view)
     rows = [
         {
             "cell": summary["cell"][row],

@@ -1,7 +1,6 @@
 """The results of a run or a sweep, in memory and in a folder."""
 
-import json
-import re
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -14,51 +13,13 @@ from simnet.engine.outcome import Columns, stack
 from simnet.report.choose import View, best_of_each_protocol, best_row, finding
 from simnet.report.csv_files import read_csv, write_csv
 from simnet.report.labels import number, settings_label
-from simnet.schema.errors import InputError, suggest
+from simnet.report.manifest import TABLES, note_files, read_manifest, remove_files, write_manifest
+from simnet.schema.errors import InputError
 from simnet.schema.files import atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame, Series
-
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-TABLES = ("summary", "curves", "estimates", "replicates", "agents", "links", "trace", "bounds")
-_RESULT_FILE = re.compile(
-    rf"({'|'.join(TABLES)})\.csv|(scenario|planned)\.yaml|manifest\.json|report\.html"
-    r"|((error\w*|mse|pooled_ratio|distance_to_pooled)_vs_\w+|heatmap|network|timeline)\.(png|pdf)"
-)
-
-
-def is_result_file(name: str) -> bool:
-    return bool(_RESULT_FILE.fullmatch(name))
-
-
-def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
-    with atomically(folder / MANIFEST) as file:
-        whole = {"program": "simnet", "format_version": FORMAT_VERSION, **manifest}
-        file.write(json.dumps(whole, indent=1).encode())
-
-
-def read_manifest(folder: Path, finished: bool = True) -> dict[str, Any]:
-    try:
-        manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
-        version = manifest["format_version"] if manifest["program"] == "simnet" else None
-    except (OSError, ValueError, KeyError, TypeError):
-        version = None
-    if not isinstance(version, int):
-        raise InputError(f"{folder} holds no simnet results. Name the folder that a run printed.")
-    if version > FORMAT_VERSION:
-        raise InputError(f"{folder} has results in format {version}. Upgrade simnet to read them.")
-    if finished and not manifest["finished"]:
-        raise InputError(f"The run in {folder} has not finished. Run its command again.")
-    return manifest
-
-
-def note_files(folder: Path, names: Iterable[str]) -> None:
-    """Record further files as simnet's own."""
-    manifest = read_manifest(folder, finished=False)
-    write_manifest(folder, manifest | {"files": list(dict.fromkeys([*manifest["files"], *names]))})
 
 
 def _frame(name: str) -> "cached_property[DataFrame]":
@@ -128,50 +89,51 @@ class Results:
 
     def viewed(self, metric: str | None = None, cost: str | None = None) -> "Results":
         """The same results with other columns on the axes."""
-        numeric = [
-            name for name, column in self.tables["summary"].items() if column.dtype.kind in "fi"
-        ]
-        for column in (metric, cost):
-            if column and column not in numeric:
-                raise InputError(f"there is no column {column!r}. {suggest(column, numeric)}")
         view = replace(self.view, metric=metric or self.view.metric, cost=cost or self.view.cost)
+        view.check([key for key in self.varied if self.tables["summary"][key].dtype != object])
         view = view if view == self.view else View(view.metric, view.cost)
         results = Results(self.tables, {**self.manifest, "view": asdict(view)}, self.scenario)
         results.folder = self.folder
         return results
 
-    def draw(self, folder: Path) -> list[str]:
-        """Write the figures and the page, and return their names."""
+    def draw(self, folder: Path) -> None:
+        """Write the figures and the page."""
         from simnet.report.figures import save_figure
         from simnet.report.page import page
 
-        folder.mkdir(parents=True, exist_ok=True)
         names = [f"{name}.{kind}" for name in self.figures for kind in ("png", "pdf")]
-        for name in names:
-            with atomically(folder / name) as file:
-                save_figure(self.figures[Path(name).stem], file, Path(name).suffix[1:])
+        if self.folder == folder:
+            self.manifest["files"] = note_files(folder, [*names, "report.html"])
         with atomically(folder / "report.html") as file:
+            drawings = {name: io.BytesIO() for name in names}
+            for name, drawing in drawings.items():
+                save_figure(self.figures[Path(name).stem], drawing, Path(name).suffix[1:])
             file.write(page(self).encode())
-        if (folder / MANIFEST).exists():
-            note_files(folder, [*names, "report.html"])
-        return [*names, "report.html"]
+        for name, drawing in drawings.items():
+            with atomically(folder / name) as file:
+                file.write(drawing.getvalue())
 
-    def save(self, folder: Path, plots: bool, replicates: Iterable[Columns]) -> None:
-        """Into a claimed folder. The manifest says `finished` only if all files belong together."""
+    def save(self, folder: Path, replicates: Iterable[Columns]) -> None:
+        """Into a claimed folder. The manifest says `finished` only if all files belong together.
+
+        Earlier figures and traces stay if they are of the same cells, and so does a plan.
+        """
         earlier = read_manifest(folder, finished=False)
-        write_manifest(folder, earlier | {"finished": False})
-        for name in filter(is_result_file, earlier["files"]):
-            (folder / name).unlink(missing_ok=True)
+        same = earlier["cells"] == self.manifest["cells"] and "columns" in earlier
         pieces = {name: [table] for name, table in self.tables.items()} | {"replicates": replicates}
+        kept = [name for name in earlier["files"] if same or name.endswith(".yaml")]
+        files = list(dict.fromkeys([*kept, *(f"{name}.csv" for name in pieces), "scenario.yaml"]))
+        write_manifest(
+            folder, earlier | {"finished": False, "files": [*{*earlier["files"], *files}]}
+        )
+        remove_files(folder, set(earlier["files"]) - set(kept))
         types = {name: write_csv(folder / f"{name}.csv", each) for name, each in pieces.items()}
         with atomically(folder / "scenario.yaml") as file:
             file.write(self.scenario.encode())
-        files = [*(f"{name}.csv" for name in types), "scenario.yaml"]
+        types = (earlier["columns"] if same else {}) | types
         self.manifest |= {"columns": types, "files": files, "finished": True}
         write_manifest(folder, self.manifest)
         self.folder = folder
-        if plots:
-            self.manifest["files"] += self.draw(folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Results":

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from simnet.engine.outcome import Columns
-from simnet.report.choose import View, best_row, pareto_front
+from simnet.report.choose import View, best_row, pareto_front, worth_having
 from simnet.report.labels import axis_label
 from simnet.report.results import Results
 from simnet.report.series import Series, curve, grouped, is_by_round, is_constant, spread_out
@@ -39,6 +39,8 @@ def tradeoff(results: Results, view: View) -> Figure:
         handles = _end_points(axes, results, view, series)
     if view.metric in _REFERENCES:
         for column, style in _REFERENCES[view.metric]:
+            if column == "pooled_error" and "standard_error" in summary:  # It is 0 for a table.
+                column, style = "standard_error", POOLED | {"label": "Pooled fit's standard error"}
             levels = positive(summary[column])
             if is_constant(levels):
                 handles.append(axes.axhline(levels[0], **style))
@@ -95,7 +97,7 @@ def _courses(axes: Axes, results: Results, view: View, series: Series) -> list[A
 
 def _front(summary: Columns, view: View, rows: list[int]) -> list[int]:
     """The Pareto front among these rows, the cheapest first."""
-    front = np.array(rows)[pareto_front(summary[view.cost][rows], summary[view.metric][rows])]
+    front = np.array(rows, int)[pareto_front(summary[view.cost][rows], summary[view.metric][rows])]
     return sorted(front.tolist(), key=lambda row: summary[view.cost][row])
 
 
@@ -144,7 +146,7 @@ def _end_points(axes: Axes, results: Results, view: View, series: Series) -> lis
             row_colours,
             linewidth=0.9,
         )
-    front = _front(summary, view, list(range(len(x))))
+    front = _front(summary, view, np.flatnonzero(worth_having(summary, view)).tolist())
     handles += axes.step(
         x[front], y[front], where="post", color="0.8", linewidth=4, zorder=1, label="Pareto front"
     )

@@ -54,6 +54,7 @@ class Document:
     name: str = "scenario"
     folder: Path = field(default_factory=Path)
     places: dict[Key, str] = field(default_factory=dict)
+    path: Path | None = None
 
     @classmethod
     def load(cls, scenario: ScenarioLike) -> "Document":
@@ -64,7 +65,7 @@ class Document:
         if not isinstance(data, dict):
             problem = "is not a scenario. It needs the keys graph, data and protocol."
             raise InputError(problem, place=f"{path}:1")
-        return cls(data, path.stem, path.parent, {k: f"{path}:{n}" for k, n in lines.items()})
+        return cls(data, path.stem, path.parent, {k: f"{path}:{n}" for k, n in lines.items()}, path)
 
     def set(self, dotted: str, value: Any, origin: str) -> None:
         """Override a key. A sweep no longer varies it."""

@@ -1,5 +1,6 @@
 """The keys of a scenario."""
 
+import re
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -80,6 +81,7 @@ def explain(error: ValidationError) -> InputError:
         wish = f"expected {expected}"
     else:
         wish = detail["msg"].replace("Input should be", "make it").replace(" after validation", "")
+        wish = re.sub(r"\d{20,}", lambda digits: f"{float(digits[0]):g}", wish)
     given = "nothing" if detail["input"] is None else repr(detail["input"])
     given = given if len(given) <= 60 else f"{given[:57]}..."
     return InputError(f"got {given}; {wish}{'' if wish.endswith('?') else '.'}", *key)

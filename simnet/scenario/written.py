@@ -27,7 +27,7 @@ def plain_data(value: Any, path_as: Callable[[Path], str] = str) -> Any:
     return path_as(value) if isinstance(value, Path) else value
 
 
-def brief(value: Any) -> Any:
+def brief(value: Any, without: Sequence[str] = ()) -> Any:
     """A varied setting as one cell of a table. A section shows what differs from its defaults."""
     if isinstance(value, Section):
         if label := getattr(value, "label", None):
@@ -36,7 +36,9 @@ def brief(value: Any) -> Any:
         given = {
             info.alias or name: getattr(value, name)
             for name, info in fields.items()
-            if name in value.model_fields_set and getattr(value, name) != info.default
+            if name in value.model_fields_set
+            and getattr(value, name) != info.default
+            and name not in without
         }
         if "preset" in given:
             preset = type(value).model_validate({"preset": given["preset"]})

@@ -112,7 +112,8 @@ class Section(BaseModel):
             if key not in fields:
                 right = cls.misnomers.get(key)
                 remedy = f"Write it as {right}." if right else suggest(key, fields)
-                raise KeyedProblem(f"unknown key. {remedy}", key)
+                owner = f" of {cls.kind}" if issubclass(cls, Kind) and "Choose" in remedy else ""
+                raise KeyedProblem(f"unknown key{owner}. {remedy}", key)
             if isinstance(value, bool) and fields[key].annotation in (int, float):
                 raise KeyedProblem(f"expected a number, got {value}.", key)
         return {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in given.items()}

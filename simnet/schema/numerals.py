@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from simnet.schema.base import Array
-from simnet.schema.sheet import Sheet
+from simnet.schema.sheet import WORKBOOK, Sheet
 
 DecimalMark = Literal[".", ","]
 LARGEST = 1e100
@@ -23,25 +23,30 @@ _GROUPED = {
 
 
 def is_numeral(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*", cell))
+    return bool(
+        re.fullmatch(r"\s*[-+−]?(\d[\d., \u00a0\u202f\u2019]*|[.,]\d+)([eE][-+]?\d+)?\s*", cell)
+    )
 
 
 def numbers(sheet: Sheet, columns: Sequence[str], decimal: DecimalMark | None = None) -> Array:
     """The values (columns, rows). Any cell that is not a finite number is an error."""
-    mark = decimal or _decimal_mark(sheet, columns)
+    mark = decimal or decimal_mark(sheet, columns)
     return np.array([_convert(sheet, column, mark) for column in columns])
 
 
-def _decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
+def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
     """The mark that some cell proves to be decimal, as 0,5 does and 1,234 does not."""
     unproven: dict[str, tuple[int, str]] = {}
-    for mark in _OTHER:
+    for mark in [","] if sheet.delimiter == WORKBOOK else _OTHER:
         for column in columns:
             cells = sheet.columns[column]
             for row in np.flatnonzero(np.strings.find(cells, mark) >= 0):
-                if not _GROUPED[mark].fullmatch(cells[row]):
+                if _GROUPED[mark].fullmatch(cells[row]):
+                    if _OTHER[mark] in cells[row] or cells[row].count(mark) > 1:
+                        return _OTHER[mark]
+                    unproven.setdefault(mark, (int(row), cells[row]))
+                elif is_numeral(cells[row]):
                     return mark
-                unproven.setdefault(mark, (int(row), cells[row]))
     if sheet.delimiter != ";":  # Only where the semicolon is usual might 1.234 mean 1234.
         unproven.pop(".", None)
     for at, cell in unproven.values():
@@ -63,7 +68,7 @@ def _convert(sheet: Sheet, column: str, mark: str) -> Array:
         except ValueError:
             pass
     if values is None:
-        values = np.array([_number(cell, mark) for cell in cells])
+        values = np.array([sheet_number(sheet, cell, mark) for cell in cells])
     for row in np.flatnonzero(~(np.abs(values) <= LARGEST))[:1]:
         raise sheet.error(
             row,
@@ -73,7 +78,14 @@ def _convert(sheet: Sheet, column: str, mark: str) -> Array:
     return values
 
 
-def _number(cell: str, mark: str) -> float:
+def sheet_number(sheet: Sheet, cell: str, mark: str) -> float:
+    """In a workbook the mark applies only to numbers that were typed as text."""
+    is_number = sheet.delimiter == WORKBOOK and "," not in cell
+    return written_number(cell, "." if is_number else mark)
+
+
+def written_number(cell: str, mark: str) -> float:
+    """NaN if it is none."""
     cell = cell.replace("−", "-")
     if _GROUPED[_OTHER[mark]].fullmatch(cell):
         cell = re.sub(f"[{_OTHER[mark]}{_SPACES}]", "", cell)
@@ -83,10 +95,3 @@ def _number(cell: str, mark: str) -> float:
         return float(cell.replace(",", "."))
     except ValueError:
         return np.nan
-
-
-def written_number(cell: str, decimal: DecimalMark | None) -> str:
-    """A lone numeral, rewritten with a decimal point."""
-    if decimal is None and _GROUPED[","].fullmatch(cell) and "." not in cell:
-        raise ValueError('it could hold a decimal comma. Set decimal: "," or decimal: "."')
-    return repr(_number(cell, decimal or ("," if "," in cell and "." not in cell else ".")))

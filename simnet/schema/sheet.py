@@ -5,8 +5,7 @@ import io
 import itertools
 import re
 import warnings
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +14,14 @@ from numpy.dtypes import StringDType
 
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
-from simnet.schema.files import read_bytes, read_text
+from simnet.schema.files import read_text
+from simnet.schema.workbook import SUFFIXES, workbook_cells
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 WORKBOOK = "xlsx"
 HEADER_SEARCH_ROWS = 100
 _BATCH_ROWS = 2000
+_SPACED_DECIMAL_COMMAS = r"\s*[\w-]+(\s+-?\d+(,\d+)?){2,}\s*"
 
 Row = tuple[int, list[str]]
 
@@ -28,6 +29,12 @@ Row = tuple[int, list[str]]
 def plain(name: str) -> str:
     """A header without the differences that people do not mean: case and spacing."""
     return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a quoted cell of several lines holds a line with as many cells as a row."""
+    later_lines = (line for cell in cells for line in cell.split("\n")[1:])
+    return any(line.count(delimiter) >= max(1, len(cells) - 1) for line in later_lines)
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,10 @@ class Sheet:
     def filled(self, column: str) -> Array:
         cells = self.columns[column]
         for row in np.flatnonzero(cells == "")[:1]:
-            raise self.error(row, f"column {column!r} is empty. Fill it in, or delete the row.")
+            formula = " (or is a formula saved without its value)" * (self.delimiter == WORKBOOK)
+            raise self.error(
+                row, f"column {column!r} is empty{formula}. Fill it in, or delete the row."
+            )
         return cells
 
 
@@ -54,8 +64,8 @@ class Grid:
 
     def __init__(self, path: Path, sheet: str | None = None) -> None:
         self.path = path
-        self._workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        self._cells = _workbook_cells(path, sheet) if self._workbook else []
+        self._workbook = path.suffix.lower() in SUFFIXES
+        self._cells = workbook_cells(path, sheet) if self._workbook else []
         self._utf8 = b"" if self._workbook else read_text(path).encode()
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS
 
@@ -82,35 +92,60 @@ class Grid:
                 )
         except (ValueError, UserWarning):
             return None
+        lines = self._utf8.rstrip().count(b"\n") + 1
+        if b'"' in self._utf8 and len(table) != lines - header[0]:
+            return None  # A quoted cell may have run over other rows.
         return {name: table[str(position)] for name, position in positions.items()}
 
-    def rows(self, delimiter: str) -> Iterator[Row]:
+    def rows(self, delimiter: str, checked: bool = True) -> Iterator[Row]:
         """The rows that are not blank, with their line numbers."""
         if self._workbook:
             yield from (row for row in enumerate(self._cells, 1) if "".join(row[1]).strip())
             return
         lines: Iterator[str] = self._lines()
         if delimiter == " ":
-            lines = (line.strip().replace("\t", " ") for line in lines)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        reader, before = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
         try:
             for cells in reader:
+                if checked and reader.line_num > before + 1 and _swallows_rows(cells, delimiter):
+                    raise csv.Error
+                before = reader.line_num
                 if cells and (cells[0].strip() or "".join(cells).strip()):
-                    yield reader.line_num, cells
-        except csv.Error as error:
-            place = f"{self.path}, line {reader.line_num}"
-            raise InputError(f"{place}: {error}. Look for an unclosed quotation mark.") from None
+                    yield before, cells
+        except csv.Error:
+            if checked:
+                raise InputError(
+                    f"{self.path}, line {before + 1}: a quotation mark opens a cell that runs over "
+                    "the rows below. Close it, or remove it."
+                ) from None
 
     def top(self, delimiter: str) -> list[Row]:
-        return list(itertools.islice(self.rows(delimiter), HEADER_SEARCH_ROWS))
+        return list(itertools.islice(self.rows(delimiter, checked=False), HEADER_SEARCH_ROWS))
 
     def find_header(self, accepts: Callable[[set[str]], bool]) -> tuple[str, Row] | None:
         """The delimiter and the first row whose plain names `accepts` takes for the header."""
         for delimiter in self.delimiters:
-            for row in self.top(delimiter):
-                if accepts({plain(cell) for cell in row[1]}):
+            top = self.top(delimiter)
+            for row, below in zip(top, [*top[1:], *top[-1:]], strict=True):
+                # Spaces also split a title into words, which are then too many.
+                is_title = delimiter == " " and len(row[1]) > len(below[1])
+                if not is_title and accepts({plain(cell) for cell in row[1]}):
                     return delimiter, row
         return None
+
+    def drop_comments(self, is_header: Callable[[set[str]], bool]) -> None:
+        """Blank the lines that begin with # or %, but uncomment a header just above the data."""
+        if not re.search(rb"(?m)^[ \t]*[#%]", self._utf8):
+            return
+        lines = self._lines().read().split("\n")
+        comments = [line.lstrip().startswith(("#", "%")) for line in lines]
+        kept = ["" if comment else line for line, comment in zip(lines, comments, strict=True)]
+        first = next((i for i, line in enumerate(kept) if line.strip()), 0)
+        above = lines[first - 1].lstrip("#% \t") if first else ""
+        if is_header({plain(word) for word in re.split(r"[,;|\s]+", above)}):
+            kept[first - 1] = above
+        self._utf8 = "\n".join(kept).encode()
 
     def named(self, names: Sequence[str]) -> Sheet:
         """The columns called `names`, wherever the header is."""
@@ -121,22 +156,24 @@ class Grid:
         return self.below(*found, names)
 
     def unnamed(self) -> tuple[str, list[Row]]:
-        """The delimiter and rows of a file that may have no header, without titles and comments."""
-
-        def data(rows: Iterable[Row]) -> list[Row]:
-            return [row for row in rows if not row[1][0].lstrip().startswith(("#", "%"))]
+        """The delimiter and the rows, without titles, of a file that may have no header."""
 
         def splits(delimiter: str) -> bool:
-            top = data(self.top(delimiter))
-            return bool(top) and 2 * sum(len(cells) > 1 for _, cells in top) > len(top)
+            top = self.top(delimiter)
+            if delimiter == "," and all(
+                re.fullmatch(_SPACED_DECIMAL_COMMAS, ",".join(c)) for _, c in top[-3:]
+            ):
+                return False
+            return 2 * sum(len(cells) > 1 for _, cells in top) > len(top)
 
         # The comma comes last but one, because it may be a decimal mark.
         for delimiter in sorted(self.delimiters, key=lambda d: (d == " ", d == ",")):
             if splits(delimiter):
-                rows = data(self.rows(delimiter))
-                titled = itertools.dropwhile(lambda row: not "".join(row[1][1:]).strip(), rows)
-                if rows := list(titled):
-                    return delimiter, rows
+                rows = self.rows(delimiter)
+                if kept := list(
+                    itertools.dropwhile(lambda row: not "".join(row[1][1:]).strip(), rows)
+                ):
+                    return delimiter, kept
         raise InputError(f"{self.path} has no rows of two or more columns.")
 
     def below(self, delimiter: str, header: Row, names: Sequence[str]) -> Sheet:
@@ -190,19 +227,3 @@ class Grid:
             f"{self.path}, line {header[0]}: no column {listed(map(repr, absent(header)))}. "
             f"Choose from: {listed((cell.strip()[:40] for cell in header[1]), 24)}."
         )
-
-
-def _workbook_cells(path: Path, sheet: str | None) -> list[list[str]]:
-    import openpyxl
-
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(read_bytes(path)), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError):
-        raise InputError(f"{path} is not an xlsx workbook. Save it again, or as CSV.") from None
-    used = [page.title for page in book.worksheets if any(any(row) for row in page.values)]
-    if sheet is None and len(used) == 1:
-        sheet = used[0]
-    if sheet not in used:
-        raise InputError(f"{path} has data on the sheets [{listed(used)}]. Name one with `sheet`.")
-    book[sheet].reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
-    return [["" if cell is None else str(cell) for cell in row] for row in book[sheet].values]

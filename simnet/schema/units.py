@@ -29,6 +29,7 @@ BITS_PER_SECOND = {
     for unit, bits in [("bit/s", 1), ("B/s", 8), ("bps", 1), ("b/s", 1)]
     for prefix, scale in [("", 1), ("k", 10**3), ("M", 10**6), ("G", 10**9)]
 }
+BYTES = {"B": "1", "kB": "1e3", "MB": "1e6", "GB": "1e9"}
 METRES = {"m": "1", "km": "1000"}
 JOULES = {"nJ": "1e-9", "uJ": "1e-6", "µJ": "1e-6", "μJ": "1e-6", "mJ": "1e-3", "J": "1"}
 SHARES = {"%": "0.01"}

@@ -6,49 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 from simnet.estimation.bounds import Spread
 from simnet.report.choose import View
-from simnet.report.results import MANIFEST, Results
+from simnet.report.labels import COSTS
+from simnet.report.manifest import MANIFEST, read_manifest, refuse_foreign_files
+from simnet.report.results import Results
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document, ScenarioLike
-from simnet.schema.errors import InputError, suggest
+from simnet.schema.errors import InputError
 from simnet.study.execute import Options, execute
+from simnet.study.folder import make_room_for_figures
 from simnet.study.guarantees import bound_of, obstacles, spread_of
-from simnet.study.plugins import load_plugins
+from simnet.study.opening import open_document
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_METRICS = (
-    "error",
-    "error_low",
-    "error_high",
-    "error_worst",
-    "error_q95",
-    "mse",
-    "pooled_ratio",
-    "distance_to_pooled",
-)
-_COSTS = (
-    "bytes",
-    "messages",
-    "frames",
-    "cost",
-    "joules",
-    "time",
-    "lag",
-    "uplink_bytes",
-    "downlink_bytes",
-    "payload_bytes",
-)
-
-
-def open_document(
-    scenario: ScenarioLike, set: Mapping[str, Any] | None, plugins: Sequence[str | Path]
-) -> Document:
-    load_plugins(plugins)
-    document = Document.load(scenario)
-    for key, value in (set or {}).items():
-        document.set(key, value, "--set")
-    return document
 
 
 def run(
@@ -67,7 +37,7 @@ def run(
     document = open_document(scenario, set, plugins)
     cells = expand(document, sweep=False)
     plot = cells[0].scenario.plot
-    view = View(plot.y, plot.x if plot.x in _COSTS or not document.data.get("sweep") else "bytes")
+    view = View(plot.y, plot.x if plot.x in COSTS or not document.data.get("sweep") else "bytes")
     return execute(document, cells, Options(**options), _view(view, document, cells))
 
 
@@ -108,17 +78,15 @@ def sweep(
 
 def _view(view: View, document: Document, cells: Sequence[Cell]) -> View:
     first = cells[0]
-    numeric = [c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)]
-    for column, option, choices in [
-        (view.metric, "--metric", _METRICS),
-        (view.cost, "--minimize", (*_COSTS, *numeric)),
-    ]:
-        if column not in choices:
-            in_file = column in (document.data.get("plot") or {}).values()
-            place = document.place(("plot",)) if in_file else option
-            raise InputError(
-                f"there is no column {column!r}. {suggest(column, choices)}", place=place
-            )
+    try:
+        view.check([c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)])
+    except InputError as error:
+        axis = error.key[1]
+        if getattr(first.scenario.plot, str(axis)) in (view.metric, view.cost):
+            error.place = document.place(error.key)
+        else:
+            error.place, error.key = "--minimize" if axis == "x" else "--metric", ()
+        raise
     return view
 
 
@@ -159,8 +127,10 @@ def plot(
     loaded = [each if isinstance(each, Results) else load(each) for each in results]
     shown = Results.overlay(loaded).viewed(metric=y, cost=x)
     if out is not None:
-        own = shown.folder is not None and shown.folder.resolve() == Path(out).resolve()
-        if (Path(out) / MANIFEST).exists() and not own:
-            raise InputError(f"{out} holds other results. Choose another folder.", place="--out")
-        shown.draw(Path(out))
+        if shown.folder and shown.folder.resolve() == Path(out).resolve():
+            refuse_foreign_files(shown.folder, [MANIFEST, *read_manifest(shown.folder)["files"]])
+            shown.draw(shown.folder)
+        else:
+            make_room_for_figures(Path(out))
+            shown.draw(Path(out))
     return shown

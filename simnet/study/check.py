@@ -12,7 +12,7 @@ from simnet.protocols.coordinated import Coordinated
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
-from simnet.study.api import open_document
+from simnet.study.opening import open_document
 from simnet.study.remarks import forewords, shortest_gap
 
 
@@ -66,6 +66,8 @@ def check(
             f"{traffic['bytes']:,.0f} bytes, cost {traffic['cost']:,.10g}"
             + (f", {traffic['joules']:.4g} J" if traffic["joules"] else "")
         )
+        if protocol.uses_masks() and expected.phases > 2:
+            lines[-1] += ", if all phases are like the second"
         if expected.phase_seconds > shortest_gap(cell):
             span = "a phase takes" if cell.network.reliable else "rounds × timeout is"
             lines.append(

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from simnet.engine.outcome import Columns, Outcome, stack
-from simnet.report.choose import View
+from simnet.report.choose import View, worth_having
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
@@ -92,6 +92,7 @@ def execute(
     keys = {cell: digest(counts[cell.number][0], options.engine, options.trace) for cell in cells}
     for note in notes:
         options.say(note)
+    _protect_source(document, cells, options)
     borrows = options.out == DEFAULT_FOLDER and not options.force
     with (
         _folder(document, counts, options) as folder,
@@ -106,6 +107,7 @@ def execute(
             return ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good)
 
         tables = make_tables(finished(), varied)
+        tables["summary"]["pareto"] = worth_having(tables["summary"], view)
         replicates: Iterable[Columns] = replicate_blocks(finished(), tables["summary"])
         if options.keeps_replicates:
             tables["replicates"] = stack(list(replicates))
@@ -131,11 +133,23 @@ def execute(
         }
         results = Results(tables, manifest, scenario_text(document, cells))
         if folder:
-            results.save(folder, options.plots, replicates)
+            results.save(folder, replicates)
             add_files(folder, files or {})
+            if options.plots:
+                results.draw(folder)
     if failures:
         raise CellsFailed(list(failures.values()), results)
     return results
+
+
+def _protect_source(document: Document, cells: Sequence[Cell], options: Options) -> None:
+    """The results' scenario.yaml must not replace a different text that is being run."""
+    written = Path(options.out or "", "scenario.yaml").resolve()
+    is_source = options.out and document.path and document.path.resolve() == written
+    if is_source and written.read_bytes() != scenario_text(document, cells).encode():
+        raise InputError(
+            f"the results would overwrite {document.path}. Choose another folder.", place="--out"
+        )
 
 
 def _check_size(cells: Sequence[Cell]) -> None:

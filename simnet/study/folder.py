@@ -8,11 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from simnet.report.results import (
+from simnet.report.manifest import (
     MANIFEST,
-    is_result_file,
     note_files,
     read_manifest,
+    refuse_foreign_files,
+    remove_files,
     write_manifest,
 )
 from simnet.schema.errors import InputError
@@ -56,33 +57,49 @@ def claimed(
 def add_files(folder: Path, texts: Mapping[str, str]) -> None:
     """Write further files into a claimed folder, as simnet's own."""
     for name, text in texts.items():
+        note_files(folder, [name])
         with atomically(folder / name) as file:
             file.write(text.encode())
-        note_files(folder, [name])
 
 
 def _make_room(folder: Path, cells: Mapping[str, int], force: bool) -> None:
     try:
         manifest = read_manifest(folder, finished=False)
     except InputError:
-        taken = [p.name for p in folder.iterdir() if is_result_file(p.name) or p.name == PARTS]
-        if taken:
+        refuse_foreign_files(folder, own=())
+        if (folder / PARTS).exists():
             raise InputError(
-                f"{folder} has a {taken[0]} that this simnet did not write. Choose another folder.",
-                place="--out",
+                f"{folder} has a {PARTS} that this simnet did not write.", place="--out"
             ) from None
+        plans = []
     else:
-        if force:
-            for name in manifest["files"]:
-                if is_result_file(name) and name != MANIFEST:
-                    (folder / name).unlink(missing_ok=True)
-            shutil.rmtree(folder / PARTS, ignore_errors=True)
-        elif all(cells.get(cell, 0) >= count for cell, count in manifest["cells"].items()):
+        refuse_foreign_files(folder, own=[MANIFEST, *manifest["files"]])
+        if not force and all(
+            cells.get(cell, 0) >= count for cell, count in manifest["cells"].items()
+        ):
             return
-        else:
+        if not force:
             raise InputError(
                 f"{folder} holds results of other settings, data or code. "
                 "Choose another folder, or replace them with --force.",
                 place="--out",
             )
-    write_manifest(folder, {"cells": dict(cells), "files": [], "finished": False})
+        # One of these may be the scenario that is being run.
+        plans = [name for name in manifest["files"] if name.endswith(".yaml")]
+        remove_files(folder, set(manifest["files"]) - set(plans))
+        shutil.rmtree(folder / PARTS, ignore_errors=True)
+    write_manifest(folder, {"cells": dict(cells), "files": plans, "finished": False})
+
+
+def make_room_for_figures(folder: Path) -> None:
+    """For a folder without results of its own, in which only earlier figures may be replaced."""
+    folder.mkdir(parents=True, exist_ok=True)
+    page, names = folder / "report.html", [path.name for path in folder.iterdir()]
+    drawn_before = page.is_file() and " · simnet</title>".encode() in page.read_bytes()
+    figures = [name for name in names if drawn_before and name.endswith((".png", ".pdf", ".html"))]
+    if MANIFEST in names:
+        raise InputError(f"{folder} holds other results. Choose another folder.", place="--out")
+    refuse_foreign_files(
+        folder, own=[*figures, *(n for n in names if n.endswith((".csv", ".yaml")))]
+    )
+    remove_files(folder, figures)

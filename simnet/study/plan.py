@@ -17,9 +17,9 @@ from simnet.scenario.document import Document, ScenarioLike
 from simnet.scenario.written import scenario_text
 from simnet.schema.base import MAX_STEPS
 from simnet.schema.errors import InputError
-from simnet.study.api import open_document
 from simnet.study.execute import Options, execute, write_without_running
 from simnet.study.guarantees import obstacles
+from simnet.study.opening import open_document
 from simnet.study.planner import Planner
 from simnet.study.remarks import forewords
 
@@ -76,7 +76,8 @@ class Plan:
         if self.results and self.coverage is not None:
             summary = self.results.tables["summary"]
             lines.append(
-                f"Check {'passed' if self.holds else 'FAILED'}: in {summary['replicates'][0]:,} replicates, every agent met the target at "
+                f"Check {'passed' if self.holds else 'FAILED'}: in {summary['replicates'][0]:,} "
+                "replicates, every agent met the target at "
                 f"least {self.coverage:.1%} of the time (mean error {summary['error'][0]:.3g})."
             )
         return "\n".join(
@@ -170,7 +171,7 @@ def _cell_to_plan(document: Document, by: int | None) -> Cell:
     (cell,) = expand(document, sweep=False)
     for obstacle in obstacles(cell):
         if not (by and "negative" in obstacle):  # More rounds may cure that.
-            raise InputError(f"cannot plan: {obstacle}.", place=document.place(("protocol",)))
+            raise InputError(f"cannot plan: {obstacle}.", place=str(document.path or ""))
     return cell
 
 

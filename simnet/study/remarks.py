@@ -11,9 +11,9 @@ from simnet.schema.base import Array
 from simnet.schema.errors import listed
 
 _SHARES = {
-    "failed": "failed (no step could be taken, or the steps grew); they are in all the means",
+    "failed": "failed (no step could be taken, or the steps grew), which the means include",
     "no_pilot": "had no worker with a valid fit, and started from a fixed point",
-    "no_pooled_fit": "have no single pooled estimate: the data are separated, or too few",
+    "no_pooled_fit": "had no single pooled estimate: the data are separated, or too few",
 }
 
 
@@ -49,6 +49,7 @@ def forewords(cells: Sequence[Cell]) -> list[str]:
 def remarks(cells: Sequence[Cell], tables: Mapping[str, Columns]) -> list[str]:
     return [
         *_backlog(cells, tables["summary"]),
+        *_diverged(cells, tables["summary"]),
         *_left_out(tables),
         *_shares(cells, tables["summary"]),
     ]
@@ -73,6 +74,13 @@ def _backlog(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
         )
 
 
+def _diverged(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
+    sizes = np.array([np.linalg.norm(cell.world.source.theta) for cell in cells])
+    wild = summary["error"] > 100 * np.maximum(summary["local_error"], sizes)
+    if wild.any():
+        yield f"The estimates diverged{_in_cells(summary, wild)}."
+
+
 def _left_out(tables: Mapping[str, Columns]) -> Iterator[str]:
     agents = tables["agents"]
     share = agents.get("left_out", np.zeros(1))
@@ -95,4 +103,5 @@ def _shares(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
     for words, share in shares.items():
         if (chosen := share > 0).any():
             most = f"{'Up to ' * int(np.ptp(share[chosen]) > 0)}{100 * share[chosen].max():.3g}%"
-            yield f"{most} of replicates{_in_cells(summary, chosen)} {words}."
+            subject = "The run" if summary["replicates"].max() == 1 else f"{most} of replicates"
+            yield f"{subject}{_in_cells(summary, chosen)} {words}."

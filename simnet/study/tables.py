@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
-from simnet.report.choose import pareto_front
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
 from simnet.scenario.written import brief
@@ -29,7 +28,8 @@ def varied_keys(cells: Sequence[Cell]) -> list[str]:
 
 
 def varied_settings(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
-    return {key: brief(cell.setting(split_key(key))) for key in keys}
+    inner = {key: [k.removeprefix(f"{key}.") for k in keys] for key in keys}
+    return {key: brief(cell.setting(split_key(key)), without=inner[key]) for key in keys}
 
 
 def make_tables(
@@ -53,8 +53,6 @@ def make_tables(
         varied = {key: _column([each[key] for each in settings.values()])[row] for key in keys}
         # A varied key such as `replicates` is a column already.
         tables[name] = {"cell": tables[name]["cell"], **varied} | tables[name] | varied
-    summary = tables["summary"]
-    summary["pareto"] = pareto_front(summary["bytes"], summary["error"])
     return tables
 
 
@@ -62,7 +60,15 @@ def replicate_blocks(
     finished: Iterable[tuple[Cell, Iterable[Outcome]]], summary: Columns
 ) -> Iterator[Columns]:
     """The table of replicates in pieces, so that it can be written without being held."""
-    never = ("error_low", "error_high", "error_q95", "pooled_ratio", "pareto", "replicates")
+    never = (
+        "error_low",
+        "error_high",
+        "error_q95",
+        "pooled_ratio",
+        "pareto",
+        "replicates",
+        "standard_error",
+    )
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -102,14 +108,21 @@ def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
     world, topology, count = cell.world, cell.network.topology, cell.replicates
     names = np.array(topology.names, object)
     means = {name: total / count for name, total in outcome.curves.items()}
+    for name in ("error", "error_worst", "mse", "distance_to_pooled"):  # Overflow gives NaN.
+        means[name] = np.where(np.isnan(means[name]), np.inf, means[name])
     margin = _margin(means.pop("spread") * count, count, cell)
     means["error_low"] = np.maximum(means["error"] - margin, 0)
     means["error_high"] = means["error"] + margin
     summary = {name: values[-1:] for name, values in means.items()}
     for name, totals in outcome.by_replicate.items():
         summary.setdefault(name, totals[:1] / totals[1:])
+    resolution = world.source.standard_error or 0
+    if world.source.standard_error is not None:
+        summary["standard_error"] = np.array([resolution])
     summary["error_q95"] = _upper_quantile(outcome.tail["error"], world.agents * count)
-    summary["pooled_ratio"] = _pooled_ratio(cell, means["error"] / means["pooled_error"])
+    summary["pooled_ratio"] = _pooled_ratio(
+        cell, means["error"] / np.maximum(means["pooled_error"], resolution)
+    )
     summary["replicates"] = np.array([count])
     curves = {name: values[:-1] for name, values in means.items()}
     if cell.scenario.protocol.last_round() is None:

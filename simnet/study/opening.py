@@ -1,11 +1,13 @@
-"""Loading a user's own protocols, codecs, graphs and data sources."""
+"""Opening a scenario together with its overrides and the user's own kinds."""
 
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+from simnet.scenario.document import Document, ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.schema.files import read_bytes
 from simnet.study.identity import digest
@@ -29,3 +31,13 @@ def load_plugins(paths: Sequence[str | Path]) -> None:
 
         # Workers cannot import the file, and on a cluster may not even see it.
         cloudpickle.register_pickle_by_value(module)
+
+
+def open_document(
+    scenario: ScenarioLike, overrides: Mapping[str, Any] | None, plugins: Sequence[str | Path]
+) -> Document:
+    load_plugins(plugins)
+    document = Document.load(scenario)
+    for key, value in (overrides or {}).items():
+        document.set(key, value, "--set")
+    return document

@@ -1,0 +1,96 @@
+"""Reading adjacency tables, and telling them from edge lists."""
+
+import numpy as np
+
+from simnet.network.raw_graph import RawGraph
+from simnet.schema.errors import InputError
+from simnet.schema.numerals import DecimalMark, is_numeral, numbers, written_number
+from simnet.schema.sheet import Grid, Row, plain
+
+
+def _cells(rows: list[Row]) -> list[list[str]]:
+    return [[cell.strip() for cell in cells] for _, cells in rows]
+
+
+def _labels(rows: list[Row]) -> tuple[list[str] | None, bool]:
+    """The names above the columns, if there are any, and whether each row starts with its name."""
+    top, *body = _cells(rows)
+    while top and not top[-1]:
+        top.pop()
+    sides = {plain(cells[0]) for cells in body}
+    for names in (top[1:], top):  # With a corner cell, or as R writes it.
+        if len(names) == len(sides) == len(body) > 1 and sides == set(map(plain, names)):
+            has_corner = len(names) < len(top)
+            if not is_numeral(top[0]) if has_corner else all(len(c) > len(top) for c in body):
+                return names, True
+    if len(top) == len(body) and len(set(top)) == len(top) and not _is_square(rows):
+        return top, False
+    return None, False
+
+
+def _is_square(rows: list[Row]) -> bool:
+    """Allowing for empty cells at the ends of rows."""
+    size = len(rows)
+    return all(len(cells) >= size and not any(cells[size:]) for cells in _cells(rows))
+
+
+def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
+    """By what the first two columns would mean as an edge list, and then by symmetry."""
+    names, sided = _labels(rows)
+    if sided:
+        return True
+    if max(len(cells) for _, cells in rows) < 3 or len(rows) < 3:
+        return False
+    ends = [cells[:2] for cells in _cells(rows[1:])]
+    if 2 * sum(is_numeral(cell) or not cell for pair in ends for cell in pair) <= 2 * len(ends):
+        return False
+    numerals = [cell for pair in ends for cell in pair if is_numeral(cell)]
+    fractional = any(
+        written_number(cell, "," if "," in cell else ".") % 1 for cell in set(numerals)
+    )
+    if len(set(numerals) | set(filter(is_numeral, _cells(rows[:1])[0][:2]))) < 3 or fractional:
+        return True
+    body = rows[names is not None :]
+    if not _is_square(body):
+        return False
+    table = np.array([cells[: len(body)] for cells in _cells(body)])
+    symmetric = bool((table == table.T).all())
+    if not symmetric and not any(cell.strip("0.,e+") for cell in table.diagonal()):
+        raise InputError(
+            f"{grid.path} could be an edge list or an adjacency table. "
+            "Set format: edges or format: adjacency."
+        )
+    return symmetric
+
+
+def read_adjacency(
+    grid: Grid, delimiter: str, rows: list[Row], decimal: DecimalMark | None
+) -> RawGraph:
+    """An entry other than 0 or blank in row i and column j is a link from i to j."""
+    names, sided = _labels(rows)
+    body = rows[names is not None :]
+    if names and sided:
+        by_name = {plain(cells[0]): (line, cells) for line, cells in body}
+        body = [by_name[plain(name)] for name in names]
+        names = [cells[0].strip() for _, cells in body]
+    names = names or [str(i) for i in range(len(body))]
+    for line, cells in body:
+        if len(cells) - sided < len(names) or "".join(cells[len(names) + sided :]).strip():
+            raise InputError(
+                f"{grid.path}, line {line}: {len(cells) - sided} entries, but the adjacency table "
+                f"has {len(names)} rows. Make it square, with the same names on rows and columns, "
+                "or set format: edges."
+            )
+    columns = {name: i + sided for i, name in enumerate(names)}
+    sheet = grid.sheet(delimiter, iter(body), columns, len(names) + sided)
+    for column in sheet.columns.values():
+        column[column == ""] = "0"
+    entries = numbers(sheet, names, decimal).T
+    pairs = np.argwhere(entries != 0)
+    return RawGraph(
+        names,
+        pairs,
+        True,
+        {"weight": entries[entries != 0].tolist()},
+        lambda edge: f"{grid.path}, line {sheet.lines[pairs[edge, 0]]}",
+    )
