@@ -143,6 +143,7 @@ PATH = [("0", "1"), ("1", "2"), ("2", "3")]
         "0 1 0.1\n1 2 0.1\n2 3 0.2\n",
         "0 1 0.1 5\n1 2 0.1 5\n2 3 0.2 5\n3 2 0.1 5\n",
         "0,1\n1,2\n2,3\n",
+        "0,1E+00,0,0\n1,0.0,1,0\n0,1E+00,0,1\n0,0.0,1,0\n",
         "# source target weight\n0 1 1\n1 2 1\n2 3 1\n",
         "source,target\n0,1\n# spare, 3\n1,2\n2,3\n",
         "Links from sensors to hub\n0 1\n1 2\n2 3\n",
@@ -184,6 +185,12 @@ def test_columns_and_units_can_be_mapped():
     [
         ("g.csv", "", "no rows"),
         ("g.csv", "source,target\n", "no rows"),
+        ("g.csv", "0,1.0\n1,2.0\n2,0.0\n", "look like one agent"),
+        (
+            "g.csv",
+            ",a,b,x\na,0,1,1\nb,1,0,1\nc,1,1,0\n",
+            "names its rows and its columns differently",
+        ),
         ("g.csv", "source,target\n0,1\n1,\n", "line 3"),
         ("g.csv", "source,target,loss\n0,1,20\n", "line 2: loss is '20'"),
         ("g.csv", "source,target,latency\n0,1,fast\n", "line 2: latency is 'fast'"),

@@ -70,8 +70,6 @@ class Table(Data):
         with under("path"):
             grid = Grid(self.path, self.sheet)
             values, owners = self._read_tidy(grid) or self._read_carefully(grid)
-        if self.intercept:
-            values = np.vstack([np.ones(values.shape[1]), values])
         if owners is None:
             return _Contents(values, None, None)
         if _TOTAL.fullmatch(owners[-1]) and owners.index(owners[-1]) == len(owners) - 1:
@@ -81,6 +79,9 @@ class Table(Data):
         index = {name: i for i, name in enumerate(dict.fromkeys(owners))}
         return _Contents(values, list(index), np.fromiter(map(index.__getitem__, owners), np.intp))
 
+    def _with_intercept(self, columns: list[Array]) -> Array:
+        return np.array([np.broadcast_to(1.0, len(columns[0]))] * self.intercept + columns)
+
     def _read_tidy(self, grid: Grid) -> tuple[Array, list[str] | None] | None:
         numeric = [*self.features, *self.response]
         columns = (
@@ -88,7 +89,7 @@ class Table(Data):
         )
         if columns is None:
             return None
-        values = np.array([columns[name] for name in numeric])
+        values = self._with_intercept([columns[name] for name in numeric])
         owners = columns[self.agent].tolist() if self.agent else None
         in_range = (
             max(-values.min(), values.max()) <= LARGEST
@@ -104,7 +105,9 @@ class Table(Data):
         for row in np.flatnonzero(~family.admits(values[-1]))[:1]:
             problem = f"{numeric[-1]} is {values[-1, row]:g}, but {self.family} needs it"
             raise sheet.error(row, f"{problem} {family.responses}. Recode it.")
-        return values, sheet.filled(self.agent).tolist() if self.agent else None
+        return self._with_intercept(list(values)), sheet.filled(
+            self.agent
+        ).tolist() if self.agent else None
 
     def agents(self) -> Sequence[str] | None:
         return self._contents.agents

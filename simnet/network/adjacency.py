@@ -37,18 +37,18 @@ def _is_square(rows: list[Row]) -> bool:
 def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
     """By what the first two columns would mean as an edge list, and then by symmetry."""
     names, sided = _labels(rows)
-    if sided:
+    if sided or (len(rows[0][1]) > 2 and not rows[0][1][0].strip() and rows[-1][1][0].strip()):
         return True
     if max(len(cells) for _, cells in rows) < 3 or len(rows) < 3:
         return False
     ends = [cells[:2] for cells in _cells(rows[1:])]
     if 2 * sum(is_numeral(cell) or not cell for pair in ends for cell in pair) <= 2 * len(ends):
         return False
-    numerals = [cell for pair in ends for cell in pair if is_numeral(cell)]
-    fractional = any(
-        written_number(cell, "," if "," in cell else ".") % 1 for cell in set(numerals)
-    )
-    if len(set(numerals) | set(filter(is_numeral, _cells(rows[:1])[0][:2]))) < 3 or fractional:
+    numerals = {
+        cell for pair in [_cells(rows[:1])[0][:2], *ends] for cell in pair if is_numeral(cell)
+    }
+    values = {written_number(cell, "," if "," in cell else ".") for cell in numerals}
+    if len(values) < 3 or any(value % 1 for value in values):
         return True
     body = rows[names is not None :]
     if not _is_square(body):
@@ -68,6 +68,14 @@ def read_adjacency(
 ) -> RawGraph:
     """An entry other than 0 or blank in row i and column j is a link from i to j."""
     names, sided = _labels(rows)
+    if (
+        names is None
+        and not rows[0][1][0].strip()
+        and not all(is_numeral(c) or not c.strip() for c in rows[0][1])
+    ):
+        raise InputError(
+            f"{grid.path} names its rows and its columns differently. Make them match."
+        )
     body = rows[names is not None :]
     if names and sided:
         by_name = {plain(cells[0]): (line, cells) for line, cells in body}
@@ -78,8 +86,8 @@ def read_adjacency(
         if len(cells) - sided < len(names) or "".join(cells[len(names) + sided :]).strip():
             raise InputError(
                 f"{grid.path}, line {line}: {len(cells) - sided} entries, but the adjacency table "
-                f"has {len(names)} rows. Make it square, with the same names on rows and columns, "
-                "or set format: edges."
+                f"has {len(names)} rows. Make it square; if it is an edge list, name its columns "
+                "source and target, or set format: edges."
             )
     columns = {name: i + sided for i, name in enumerate(names)}
     sheet = grid.sheet(delimiter, iter(body), columns, len(names) + sided)

@@ -1,6 +1,7 @@
 """Graphs made by a rule, and graphs listed in the scenario."""
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +16,9 @@ from simnet.schema.base import MAX_AGENTS, Array, Count, Name, Positive
 from simnet.schema.errors import InputError
 from simnet.schema.randomness import Purpose, generator
 from simnet.schema.units import Share
+
+#: As a spreadsheet may rewrite a whole number.
+_FLOAT = re.compile(r"\d+\.0+|\d(\.\d+)?[eE]\+\d\d?")
 
 
 class Edges(GivenGraph):
@@ -31,9 +35,13 @@ class Edges(GivenGraph):
 
 def number_nodes(mentions: Sequence[str]) -> tuple[list[str], Array]:
     """The distinct names in the agents' order, and each mention as an index into them."""
-    names = list(dict.fromkeys(mentions))
+    mentioned = dict.fromkeys(mentions)
+    names = list(mentioned)
     if all(name.isdecimal() for name in names):
         names.sort(key=int)
+    for name in filter(_FLOAT.fullmatch, names):
+        if f"{float(name):.0f}" in mentioned and float(name) % 1 == 0:
+            raise InputError(f"{name} and {float(name):.0f} look like one agent. Write it one way.")
     index = {name: i for i, name in enumerate(names)}
     return names, np.array([index[name] for name in mentions])
 

@@ -77,7 +77,12 @@ def network(results: Results) -> Figure | None:
         linewidths=0.6 * (count < 500),
         rasterized=count > 2000,
     )
+    named: list[Array] = []
     for name, place in zip(agents["agent"] if count <= _MOST_NAMED else (), places, strict=False):
+        room = np.ptp(places, axis=0).max() * np.array([0.016 * len(name[:24]), 0.03])
+        if any(np.all(np.abs(place - other) < room) for other in named):
+            continue  # It would be printed over another name.
+        named.append(place)
         axes.annotate(
             name[:24],
             place,

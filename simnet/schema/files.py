@@ -1,5 +1,6 @@
 """Reading the files that users name, and writing files safely."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +30,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     ).best()
     if text is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return str(text)
+    return unicodedata.normalize("NFC", str(text))  # So that names which look alike are equal.
 
 
 @contextmanager

@@ -92,7 +92,7 @@ class Grid:
                 )
         except (ValueError, UserWarning):
             return None
-        lines = self._utf8.rstrip().count(b"\n") + 1
+        lines = self._utf8.count(b"\n") + (not self._utf8.endswith(b"\n"))
         if b'"' in self._utf8 and len(table) != lines - header[0]:
             return None  # A quoted cell may have run over other rows.
         return {name: table[str(position)] for name, position in positions.items()}

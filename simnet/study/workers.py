@@ -63,11 +63,20 @@ def _describe(error: BaseException) -> str:
 
 
 def _numbered(
-    number: int, setups: list[Setup], replicates: range, code: str
+    number: int,
+    setups: list[Setup],
+    replicates: range,
+    code: str,
+    progress: Callable[[float], None] | None = None,
 ) -> tuple[int, Finished]:
-    finished = run_setups(setups, replicates, code)
-    gc.collect()  # Processes and their environment refer to each other, and hold large arrays.
-    return number, finished
+    # Processes and their environment refer to each other and hold large arrays, so collect them
+    # at once. Freezing all that is older makes that cheap.
+    gc.freeze()
+    try:
+        return number, run_setups(setups, replicates, code, progress)
+    finally:
+        gc.collect()
+        gc.unfreeze()
 
 
 def run_tasks(
@@ -82,10 +91,9 @@ def run_tasks(
 
     def here() -> Iterator[tuple[int, Finished]]:
         for number, setups, replicates, code in calls:
-            if number:
-                gc.collect()
-            weight = tasks[number].seconds
-            yield number, run_setups(setups, replicates, code, partial(part_done, weight))
+            yield _numbered(
+                number, setups, replicates, code, partial(part_done, tasks[number].seconds)
+            )
 
     def part_done(weight: float, share: float) -> None:
         progress((done + share * weight) / total)
