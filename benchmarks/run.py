@@ -52,6 +52,7 @@ def commands(row, jobs=1):
     wanted = {"check": "rho", "plan": "trade"}.get(
         row.command, "figures" if options.get("plots") else "summary"
     )
+    options |= {"out": "out", "force": True} if options.get("plots") else {}
     program = f"import simnet; simnet.{row.command}({path!r}, **{options}).{wanted}"
     return ["-m", "simnet", row.command, path, *flags], ["-c", program]
 

@@ -1,7 +1,9 @@
 """The contract that every protocol keeps, as checks that you can run on your own.
 
+    from simnet.testing import check_protocol
+
     def test_mine():
-        simnet.testing.check_protocol(Mine(period=10))
+        check_protocol(Mine(period=10))
 
 Each check raises AssertionError with the reason. `CHECKS` lists them, for pytest's parametrize.
 """

@@ -6,11 +6,15 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 from support import command, small
 
 import simnet
+from simnet.report.csv_files import read_csv, write_csv
 
 NAMES = [
     "=1+1",
@@ -111,3 +115,22 @@ def test_plot_overlays_folders_on_any_axis():
 def test_degenerate_results_can_still_be_drawn(settings):
     simnet.sweep(small(), set=settings, zeta=[1, 2], vary={"seed": [1, 2]}, out="out")
     assert Path("out/report.html").stat().st_size > 10_000
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.floats(-1e300, 1e300) | st.sampled_from([np.nan, np.inf, -np.inf]),
+            st.integers(-(2**62), 2**62),
+            st.booleans(),
+        ),
+        min_size=1,
+    )
+)
+def test_every_number_reads_back_exactly(rows):
+    real, whole, flag = map(np.array, zip(*rows, strict=True))
+    table = {"cell": np.arange(len(rows)), "real": real, "flag": flag, "whole": whole, "last": real}
+    for names in (list(table), ["cell", "real"]):
+        types = write_csv(Path("t.csv"), [{name: table[name] for name in names}])
+        for name, column in read_csv(Path("t.csv"), types).items():
+            np.testing.assert_array_equal(column, table[name], strict=True)

@@ -129,6 +129,14 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing():
     assert not Path("results").exists()
 
 
+@pytest.mark.parametrize(
+    "option", [{"engine": "batch"}, {"jobs": 0}, {"target": -1}, {"minimize": "joule"}]
+)
+def test_python_refuses_bad_options_too(option):
+    with pytest.raises(simnet.InputError):
+        simnet.sweep(small(), **option)
+
+
 def test_scalars_mean_what_people_mean():
     text = BASE.replace("ring, agents: 3", "edges, edges: [[no, 010], [010, 1e3]]").replace(
         "10\n", "1e2\n", 1

@@ -1,6 +1,7 @@
 """Which estimate each agent holds at each record. The recorder bins times; it is not a process."""
 
 from bisect import bisect_right
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +50,11 @@ class Holdings:
         self._pending: list[Publication] = []
         self._record = 0
 
+    def copy(self) -> "Holdings":
+        twin = copy(self)
+        twin._pending = self._pending.copy()
+        return twin
+
     def add(self, publication: Publication) -> None:
         pending = self._pending
         if publication.where is None:
@@ -94,7 +100,8 @@ class Recorder:
     def __init__(self, setup: Setup, replicates: int) -> None:
         self._boundaries = setup.world.boundaries
         self._batch = (setup.world.agents, replicates)
-        self.holdings = [Holdings(self._boundaries) for _ in range(setup.stages)]
+        #: One for each stage begun so far. The last stands for all later stages too.
+        self.holdings = [Holdings(self._boundaries)]
         self.finished = np.zeros((setup.stages, replicates), np.int64)
         self.standard_errors: Array | None = None
         self._figures: dict[str, dict[int, Array]] = {}
@@ -103,6 +110,8 @@ class Recorder:
         return bisect_right(self._boundaries, time)
 
     def publish(self, publication: Publication, stage: int) -> None:
+        while len(self.holdings) <= stage:
+            self.holdings.append(self.holdings[-1].copy())
         for holdings in self.holdings[stage:]:
             holdings.add(publication)
         if publication.last >= len(self._boundaries) - 1:

@@ -56,15 +56,13 @@ def simulate(
     def record(number: int) -> None:
         baselines = judge.local.totals[0], judge.pooled.totals[0]
         for simulation, table in zip(simulations, scores, strict=True):
-            for holdings, rows in zip(simulation.recorder.holdings, table, strict=True):
+            rows = []
+            for holdings in simulation.recorder.holdings:
                 holdings.advance(number)
                 score, distance = judge.score(holdings)
-                rows[number] = (
-                    *score.totals,
-                    distance,
-                    holdings.mean_lag * len(replicates),
-                    *baselines,
-                )
+                lag = holdings.mean_lag * len(replicates)
+                rows.append((*score.totals, distance, lag, *baselines))
+            table[: len(rows), number], table[len(rows) :, number] = rows, rows[-1]
 
     # A protocol that diverges gives infinite errors; that is a result, and no cause for alarm.
     with np.errstate(over="ignore", invalid="ignore"):
@@ -105,7 +103,7 @@ def _outcomes(simulation: Simulation, judge: Judge, table: Array) -> list[Outcom
 
 def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) -> Outcome:
     ledger, recorder, world = simulation.ledger, simulation.recorder, simulation.setup.world
-    holdings, count = recorder.holdings[stage], len(simulation.replicates)
+    holdings, count = recorder.holdings[: stage + 1][-1], len(simulation.replicates)
     score = judge.score(holdings)[0]
     per_agent = {
         "error": score.errors,

@@ -15,11 +15,14 @@ def spectral_norm(matrices: Array) -> Array:
         matrices = matrices.swapaxes(0, 1)
     if len(matrices) == 1:
         return np.asarray(np.sqrt(squared_frobenius(matrices)))
+    if matrices.shape[:2] == (2, 2):
+        # The sum of the moduli of its rotation and its reflection; the commonest case by far.
+        (a, b), (c, d) = matrices
+        return np.asarray((_modulus(a + d, b - c) + _modulus(a - d, b + c)) / 2)
     if len(matrices) == 2:
         first, second = np.einsum("ln...,ln...->l...", matrices, matrices)
         cross = np.einsum("n...,n...->...", *matrices)
-        half_gap = (first - second) / 2
-        return np.asarray(np.sqrt(second + half_gap + np.sqrt(half_gap**2 + cross**2)))
+        return np.asarray(np.sqrt((first + second) / 2 + _modulus((first - second) / 2, cross)))
     if len(matrices) == 3:
         return np.asarray(
             np.sqrt(_top_of_three(np.einsum("in...,jn...->ij...", matrices, matrices)))
@@ -30,6 +33,14 @@ def spectral_norm(matrices: Array) -> Array:
     tile = max(1, 2**15 // each[0].size)
     tops = [_top_by_squaring(each[first : first + tile]) for first in range(0, len(each), tile)]
     return np.asarray(np.sqrt(np.concatenate(tops)).reshape(matrices.shape[2:]))
+
+
+def _modulus(real: Array, imaginary: Array) -> Array:
+    """Overwrites both, which makes it several times faster than np.hypot."""
+    real *= real
+    imaginary *= imaginary
+    real += imaginary
+    return np.asarray(np.sqrt(real))
 
 
 def _top_of_three(gram: Array) -> Array:

@@ -79,6 +79,8 @@ class InRounds(Coordinated):
         root = _Root(self, agent, data, pilot) if pilot else None
         for number in range(1, self.rounds + 1):
             asked = yield from self._ask(agent, root, uplink, last=False)
+            if agent.reliable and asked.where is not None and not asked.where.any():
+                break  # Everyone has been told that it is over.
             agent.begin_round(number)
             totals = yield from uplink.gather(asked.theta, asked.where, asked.afresh)
             rule = yield from self.step_rule(agent, data, asked, totals, pilot)
@@ -139,12 +141,11 @@ class _Root:
             curvature = curvature * rows  # It came for one row.
         where = descent.active & totals.usable & (rows > 0)
         if isinstance(descent, SafeDescent):
-            # Fewer rows than before would lead away from the pooled estimate, once it is near.
-            step = (
-                rule(totals.gradient, curvature)[0] if not agent.reliable else 0 * totals.gradient
-            )
-            far = dot(totals.gradient, step) > 10 * len(step) * descent.dispersion
-            where &= (rows >= self._rows) | far
+            if not agent.reliable:
+                # Fewer rows than before would lead away from the pooled estimate, once it is near.
+                step = rule(totals.gradient, curvature)[0]
+                far = dot(totals.gradient, step) > 10 * len(step) * descent.dispersion
+                where &= (rows >= self._rows) | far
             descent.forget_losses(where & ((rows != self._rows) | (workers != self._workers)))
             if self._gaussian:
                 noise = _noise_variance(totals.loss, rows, descent.theta, curvature)
@@ -155,10 +156,8 @@ class _Root:
             descent.advance(totals.gradient, curvature, rule, where, complete)
         self._curvature = np.where(where & self._informative, curvature, self._curvature)
         self._loss = np.where(where, totals.loss, self._loss)
-        self._rows, self._workers = (
-            np.where(where, rows, self._rows),
-            np.where(where, workers, self._workers),
-        )
+        self._rows = np.where(where, rows, self._rows)
+        self._workers = np.where(where, workers, self._workers)
 
     def conclude(self) -> None:
         descent, agent, protocol = self.descent, self._agent, self._protocol
@@ -166,19 +165,13 @@ class _Root:
         agent.report_from_root("failed", descent.failed)
         if not agent.reliable and protocol.rounds:
             agent.report_coverage(self._rows)
-        # Without the loss, the root of a Gaussian model does not know the noise level.
-        knows_noise = not (self._gaussian and protocol.literal)
-        if (
-            protocol.rounds
-            and knows_noise
-            and (protocol.sends_hessians() or protocol.keeps_first_curvature())
-        ):
-            noise = (
-                noise_level(2 * self._loss, 0, self._rows, len(descent.theta))
-                if self._gaussian
-                else 1
-            )
-            agent.publish_standard_errors(noise * standard_errors(self._curvature)[None])
+        if not (protocol.sends_hessians() or protocol.keeps_first_curvature()):
+            return
+        errors = standard_errors(self._curvature)
+        if self._gaussian:  # Literal rounds send no loss, so their root has no noise level.
+            squares = np.nan * self._loss if protocol.literal else 2 * self._loss
+            errors = errors * noise_level(squares, 0, self._rows, len(errors))
+        agent.publish_standard_errors(errors[None])
 
 
 def _noise_variance(loss: Array, rows: Array, theta: Array, curvature: Array) -> Array:

@@ -1,16 +1,19 @@
 """Tables as CSV: numbers at full precision, and text that a spreadsheet will not run."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import orjson
 
 from simnet.schema.base import Array
 from simnet.schema.files import atomically
 
-_BLOCK_ROWS = 50_000
+_BLOCK_ROWS = 5_000
+#: Stands for infinity, which JSON lacks.
+_LARGEST = float(np.finfo(float).max)
 #: Text that a spreadsheet takes for a formula is written after an apostrophe.
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d*)?$)\s*[-=+@]")
 
@@ -19,28 +22,46 @@ def _text(value: object) -> str:
     if value is None or value != value:
         return ""
     text = str(value)
+    if text.isalnum():
+        return text
     text = f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text
     return '"{}"'.format(text.replace('"', '""')) if re.search(r'[",;\t\r\n]', text) else text
 
 
-def _cells(column: Array) -> list[str]:
-    """Each distinct value is formatted once, since most columns repeat themselves."""
-    if column.dtype == object:
-        values: list[Any] = column.tolist()
-        unlike = set(values)
-        if all(isinstance(value, str) and value.isalnum() for value in unlike):
-            return values
-        return list(map({value: _text(value) for value in unlike}.__getitem__, values))
-    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
-    distinct, index = np.unique(column[starts], return_inverse=True)
-    if column.dtype.kind == "f" and np.all(
-        (np.abs(distinct) < 2**53) & (distinct == np.rint(distinct))
-    ):
-        distinct = distinct.astype(np.int64)
-    formatted = np.array(list(map(repr, distinct.tolist())), object)
-    formatted[distinct != distinct] = ""
-    cells: list[str] = formatted[index].repeat(np.diff(starts, append=len(column))).tolist()
-    return cells
+def _is_numeric(column: Array) -> bool:
+    """Whether float64 holds it exactly."""
+    return column.dtype.kind == "f" or (column.dtype.kind == "i" and np.abs(column).max() < 2**53)
+
+
+def _numbers(columns: Sequence[Array]) -> bytes:
+    """Lines of the shortest digits that read back exactly. orjson is ten times as fast as repr."""
+    table = np.clip(np.stack(columns, axis=1, dtype=float), -_LARGEST, _LARGEST).ravel()
+    listed = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)
+    text = np.frombuffer(listed, np.uint8)[1:].copy()
+    ends = np.append(np.flatnonzero(text == ord(",")), len(text) - 1)
+    text[ends[len(columns) - 1 :: len(columns)]] = ord("\n")
+    whole = ends[(text[ends - 2] == ord(".")) & (text[ends - 1] == ord("0"))]
+    missing = ends[np.isnan(table)]
+    kept = np.ones(len(text), bool)
+    kept[whole[:, None] - [1, 2]] = kept[missing[:, None] - [1, 2, 3, 4]] = False  # .0 and null
+    lines = text[kept].tobytes()
+    infinite = np.any(np.abs(table) == _LARGEST)
+    return lines.replace(orjson.dumps(_LARGEST), b"inf") if infinite else lines
+
+
+def _lines(columns: Iterable[Array]) -> bytes:
+    runs = [(numeric, list(run)) for numeric, run in groupby(columns, _is_numeric)]
+    if len(runs) == 1 and runs[0][0]:
+        return _numbers(runs[0][1])
+    fields: list[Iterable[bytes]] = []
+    for numeric, run in runs:
+        if numeric:
+            fields.append(_numbers(run).splitlines())
+        for values in () if numeric else (column.tolist() for column in run):
+            fields.append(
+                map({value: _text(value).encode() for value in set(values)}.__getitem__, values)
+            )
+    return b"\n".join(map(b",".join, zip(*fields, strict=True))) + b"\n"
 
 
 def write_csv(path: Path, pieces: Iterable[Mapping[str, Array]]) -> dict[str, str]:
@@ -52,8 +73,7 @@ def write_csv(path: Path, pieces: Iterable[Mapping[str, Array]]) -> dict[str, st
                 types = {name: column.dtype.name for name, column in piece.items()}
                 file.write((",".join(map(_text, piece)) + "\n").encode())
             for first in range(0, len(piece["cell"]), _BLOCK_ROWS):
-                columns = [_cells(piece[name][first : first + _BLOCK_ROWS]) for name in types]
-                file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
+                file.write(_lines(piece[name][first : first + _BLOCK_ROWS] for name in types))
     return types
 
 

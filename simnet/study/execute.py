@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import get_args
 
 from simnet.engine.outcome import Columns, Outcome, stack
 from simnet.report.choose import View, worth_having
@@ -11,7 +12,7 @@ from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
 from simnet.scenario.written import scenario_text
-from simnet.schema.errors import InputError, SimnetError
+from simnet.schema.errors import InputError, SimnetError, suggest
 from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
 from simnet.study.guarantees import bound_curves
 from simnet.study.identity import Identities, code_digest, digest, versions
@@ -49,6 +50,13 @@ class Options:
     say: Callable[[str], None] = lambda note: None
     progress: Callable[[float], None] = lambda share: None
 
+    def __post_init__(self) -> None:
+        if self.engine not in get_args(EngineChoice):
+            remedy = suggest(self.engine, get_args(EngineChoice))
+            raise InputError(f"got {self.engine!r}. {remedy}", "engine")
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"got {self.jobs}; make it at least 1, or None for all cores.", "jobs")
+
 
 def _counts(cells: Sequence[Cell], identities: Identities) -> list[tuple[str, int]]:
     return [(identities.of_cells[cell.number], cell.replicates) for cell in cells]
@@ -56,14 +64,15 @@ def _counts(cells: Sequence[Cell], identities: Identities) -> list[tuple[str, in
 
 @contextmanager
 def _folder(
-    document: Document, counts: list[tuple[str, int]], options: Options
+    document: Document, cells: Sequence[Cell], counts: list[tuple[str, int]], options: Options
 ) -> Iterator[Path | None]:
     """The study's own folder, locked, if it is to have one."""
     if options.out is None:
         yield None
         return
     by_default = options.out == DEFAULT_FOLDER
-    folder = default_folder(document.name, counts) if by_default else Path(options.out)
+    decisive = counts, cells[0].scenario.plot.from_step
+    folder = default_folder(document.name, decisive) if by_default else Path(options.out)
     with claimed(folder, dict(sorted(counts)), options.force, options.say):
         yield folder
 
@@ -71,7 +80,7 @@ def _folder(
 def write_without_running(
     document: Document, cells: Sequence[Cell], options: Options, files: Mapping[str, str]
 ) -> Path | None:
-    with _folder(document, _counts(cells, Identities(cells)), options) as folder:
+    with _folder(document, cells, _counts(cells, Identities(cells)), options) as folder:
         if folder:
             add_files(folder, files)
         return folder
@@ -95,7 +104,7 @@ def execute(
     _protect_source(document, cells, options)
     borrows = options.out == DEFAULT_FOLDER and not options.force
     with (
-        _folder(document, counts, options) as folder,
+        _folder(document, cells, counts, options) as folder,
         closing(Store(folder, earlier_versions(folder) if folder and borrows else ())) as store,
     ):
         failures = _compute(jobs, keys, store, options, varied)

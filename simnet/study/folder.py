@@ -22,8 +22,8 @@ from simnet.study.identity import digest
 from simnet.study.store import PARTS
 
 
-def default_folder(name: str, cells: list[tuple[str, int]]) -> Path:
-    return Path("results") / f"{name}-{digest(cells)[:8]}"
+def default_folder(name: str, decisive: object) -> Path:
+    return Path("results") / f"{name}-{digest(decisive)[:8]}"
 
 
 def earlier_versions(folder: Path) -> list[Path]:
