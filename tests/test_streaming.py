@@ -144,6 +144,27 @@ def test_without_phases_agents_hold_their_local_estimates():
     assert not curves.bytes.any()
 
 
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        {"kind": "tree", "period": 7, "growth": 1.5},
+        {"kind": "tree", "period": 90},
+        {"kind": "tree", "stop": 0},
+        "newton",
+    ],
+)
+def test_check_forecasts_the_traffic(protocol):
+    scenario = small(steps=100, replicates=1, protocol=protocol, link={"preset": "ble"})
+    traffic, summary = simnet.check(scenario).traffic, final(scenario)
+    assert traffic == pytest.approx(summary[list(traffic)].to_dict())
+
+
+def test_check_warns_when_deadlines_outlast_the_period():
+    link = {"loss": 0.1, "timeout": "3 s"}
+    assert "rounds × timeout is 6 s, which exceeds the 5 s" in str(simnet.check(small(link=link)))
+    assert "warning" not in str(simnet.check(small(link=link), set={"protocol.period": 6}))
+
+
 def test_schedules():
     assert list(Tree(period=20, start=30, stop=85).phases(1000)) == [40, 60, 80]
     assert list(Tree(period=10, start=100, growth=1.1).phases(135)) == [100, 110, 130]

@@ -41,6 +41,17 @@ def open_stream(world: World, replicates: range) -> Stream:
     )
 
 
+def advance(simulations: Sequence[Simulation], done: int, step: int) -> None:
+    """From step `done` to `step`, a window at a time, so that old samples can be let go."""
+    stream = simulations[0].stream
+    while done < step:
+        stream.release(min(done, *(each.oldest_step_needed() for each in simulations)))
+        done = min(step, (done // stream.window_steps + 1) * stream.window_steps)
+        for simulation in simulations:
+            simulation.advance(done)
+        stream.reach(done)
+
+
 def simulate(
     setups: Sequence[Setup], replicates: range, progress: Callable[[float], None] | None = None
 ) -> list[list[Outcome]]:
@@ -68,12 +79,8 @@ def simulate(
     with np.errstate(over="ignore", invalid="ignore"):
         done = 0
         for number, recorded in enumerate(world.records.tolist()):
-            while done < recorded:
-                stream.release(min(done, *(each.oldest_step_needed() for each in simulations)))
-                done = min(recorded, (done // stream.window_steps + 1) * stream.window_steps)
-                for simulation in simulations:
-                    simulation.advance(done)
-                stream.reach(done)
+            advance(simulations, done, recorded)
+            done = recorded
             judge.advance(recorded)
             record(number)
             if progress:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from simnet.engine.forecast import forecast
-from simnet.engine.setup import Setup
 from simnet.network.spectrum import Interval
 from simnet.protocols.coordinated import Coordinated
 from simnet.scenario.cells import Cell, expand
@@ -55,9 +54,7 @@ def check(
     if protocol.branches:
         lines.append("traffic   depends on the run")
     else:
-        expected = forecast(
-            Setup(cell.world, cell.network, protocol, (cell.world.steps,), "batched")
-        )
+        expected = forecast(cell.world, cell.network, protocol)
         traffic = expected.traffic
         phases = f"{expected.phases:,} phase{'s' * (expected.phases != 1)}"
         rough = "about " if protocol.uses_masks() or not cell.network.reliable else ""

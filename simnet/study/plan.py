@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simnet.engine.forecast import forecast
-from simnet.engine.setup import Setup
 from simnet.protocols.base import Scheduled
 from simnet.report.choose import View
 from simnet.report.labels import number
@@ -134,7 +133,7 @@ def plan(
     cells = expand(document, sweep=False)
     result.scenario = scenario_text(document, cells)
     if result.stop:
-        result.traffic = _traffic(cell, cells[0].scenario.protocol)
+        result.traffic = forecast(cells[0].world, cell.network, cells[0].scenario.protocol).traffic
         spent = [f"{number(result.traffic[name])} {name}" for name in ("messages", "bytes")]
         result.finding += (
             f"\nIt takes {' and '.join(spent)}, at a cost of {number(result.traffic['cost'])}."
@@ -234,21 +233,11 @@ def _by_deadline(planner: Planner, protocol: Scheduled, by: int) -> Plan:
     return _out_of_reach(planner, min(ends, default=None))
 
 
-def _traffic(cell: Cell, protocol: Any) -> dict[str, float]:
-    """Of one phase at step 1, which needs no samples to speak of, times the number of phases."""
-    once = protocol.model_copy(update={"period": 1, "start": None, "stop": 1})
-    world = replace(cell.world, steps=1, record_every=1)
-    traffic = forecast(Setup(world, cell.network, once, (1,), "batched")).traffic
-    return {name: value * protocol.phase_count(MAX_STEPS) for name, value in traffic.items()}
-
-
 def _trade(
     planner: Planner, protocol: Scheduled, chosen: int | None, once: bool
 ) -> list[dict[str, float]]:
-    one_round = _traffic(
-        planner.cell,
-        protocol.model_copy(update={"rounds": 1, "period": 1, "start": None, "stop": 1}),
-    )
+    smallest = protocol.model_copy(update={"rounds": 1, "period": 1, "start": None, "stop": 1})
+    one_round = forecast(planner.cell.world, planner.cell.network, smallest).traffic
     rows = []
     for rounds, steps in planner.trade(chosen).items():
         if stop := steps if once else _first_phase(protocol, steps):
