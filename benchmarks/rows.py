@@ -250,3 +250,9 @@ def growth():
     yield "agents", ring(1, 200, 100_000, 2, 1, every=10), ring(1, 200, 10_000, 2, 1, every=10)
     yield "steps", ring(20, 500_000, 6, 2, 2), ring(20, 50_000, 6, 2, 2)
     yield "replicates", ring(10_000, 1000, 6, 2, 2), ring(1000, 1000, 6, 2, 2)
+
+
+def in_parallel():
+    """Timed by the wall clock, against one worker."""
+    yield "two workers, 20,000 replicates", ring6(replicates=20_000)
+    yield "two workers, 30,000 steps", ring6(replicates=4000, steps=30_000, record_every=200)

@@ -110,15 +110,11 @@ def main():
                 f"{peak:,.0f}",
                 f"a tenth: {small:.2f} s and {less:,.0f} MB; **{large / small:.1f}** times as long",
             )
-        if wanted("two workers"):
-            row = rows.Row("", rows.ring6(replicates=20_000), [], "sweep")
+        for name, scenario in (each for each in rows.in_parallel() if wanted(each[0])):
+            row = rows.Row(name, scenario, [], "sweep")
             (two, _), (one, peak) = (measure(commands(row, jobs)[0], wall=True) for jobs in (2, 1))
             line(
-                "two workers (wall clock)",
-                f"{two:.2f}",
-                "",
-                f"{peak:,.0f}",
-                f"one worker {one:.2f}, **{one / two:.2f}**",
+                name, f"{two:.2f}", "", f"{peak:,.0f}", f"one worker {one:.2f}, **{one / two:.2f}**"
             )
         os.chdir(rows.ROOT)
 

@@ -253,11 +253,11 @@ def main() -> None:
     except InputError as error:
         _say(f"error: {error}")
         sys.exit(2)
-    except simnet.CellsFailed as error:
+    except SimnetError as error:
+        if not isinstance(error, simnet.CellsFailed):
+            sys.exit(f"error: {error}")
         if error.results:
             _show(error.results)
         sys.exit(f"error: {len(error.failures)} cells failed, as reported above.")
-    except SimnetError as error:
-        sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error}. Finished work is kept: mend this and run the command again.")

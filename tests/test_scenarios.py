@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 from pathlib import Path
 
@@ -135,6 +136,13 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing():
 def test_python_refuses_bad_options_too(option):
     with pytest.raises(simnet.InputError):
         simnet.sweep(small(), **option)
+
+
+def test_help_does_not_wait_for_numpy():
+    done = command("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "sweep" in done.stdout
+    assert "typer" in done.stderr
+    assert "numpy" not in done.stderr
 
 
 def test_scalars_mean_what_people_mean():
