@@ -370,6 +370,14 @@ def test_check_gives_the_papers_figures():
     assert "b ≥ 1," in str(simnet.check(workers(1024, 256, rounds=1)))
 
 
+def test_sums_of_any_family_carry_across_windows(monkeypatch):
+    monkeypatch.setattr("simnet.data.stream.WINDOW_NUMBERS", 1)
+    scenario = workers(3, 40, replicates=1)
+    x = samples_of(scenario).x
+    beta = open_stream(cell_of(scenario).world, range(1)).sums(40).beta
+    np.testing.assert_allclose(beta, np.einsum("ti...,tj...->ij...", x, x))
+
+
 def standard_errors_of(data, rows=100, **protocol):
     results = simnet.run(workers(5, rows, {"kind": "linear", **data}, 1, **protocol))
     return results.estimates.standard_error[: len(data["theta"])].to_numpy()

@@ -154,7 +154,7 @@ class Stream:
             samples = replace(samples, values=samples.values * present[:, None], present=present)
         if self._rows:
             self._rows.add(steps, samples)
-        sums = last.packed(done) if last and self.family == GAUSSIAN else self._nothing.packed
+        sums = last.packed(done) if last else self._nothing.packed
         count = last.count(done) if last else self.count(0)
         self._newest = self._windows[done // self.window_steps] = _Window(
             steps, samples, sums, count

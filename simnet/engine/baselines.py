@@ -6,6 +6,7 @@ import numpy as np
 
 from simnet.data.stream import Stream
 from simnet.estimation.families import GAUSSIAN
+from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.recursive import RecursiveFit
 from simnet.estimation.solve import solve_definite
 from simnet.schema.base import Array
@@ -36,14 +37,7 @@ class Baselines:
         """Steps must rise. Likelihoods other than the Gaussian are fitted only at the last."""
         stream = self._stream
         if stream.family != GAUSSIAN:
-            local = stream.likelihood().fit
-            weights = stream.likelihood().rows * local.valid + 1e-300
-            start = np.sum(local.theta * weights, axis=1, keepdims=True) / weights.sum(axis=0)
-            pooled = stream.likelihood().pooled().minimise(start)
-            if not pooled.valid.all():  # The workers' mean may be too wild a start.
-                pooled = stream.likelihood().pooled().fit
-            self._found = pooled.valid[0]
-            return Estimates(local.theta[None], pooled.theta[None])
+            return self._by_likelihood(stream.likelihood())
         sums, follows = stream.sums(step), step == self._step + 1
         self._step = step
         if follows and step < stream.steps and stream.features >= _WORTH_UPDATING:
@@ -54,3 +48,13 @@ class Baselines:
             )
         self._recursive = RecursiveFit()
         return Estimates(sums.solve(), sums.pooled().solve())
+
+    def _by_likelihood(self, data: Likelihood) -> Estimates:
+        local, everyone = data.fit, data.pooled()
+        weights = data.rows * local.valid + 1e-300
+        start = np.sum(local.theta * weights, axis=1, keepdims=True) / weights.sum(axis=0)
+        theta, valid, _ = everyone.minimise(start)
+        if not valid.all():  # The workers' mean may be too wild a start.
+            theta, valid = np.where(valid, theta, everyone.fit.theta), valid | everyone.fit.valid
+        self._found = valid[0]
+        return Estimates(local.theta[None], theta[None])
