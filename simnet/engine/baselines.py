@@ -8,7 +8,7 @@ from simnet.data.stream import Stream
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.recursive import RecursiveFit
-from simnet.estimation.solve import solve_definite
+from simnet.estimation.solve import is_definite
 from simnet.schema.base import Array
 
 _EVERYONE = slice(None)
@@ -31,7 +31,7 @@ class Baselines:
         if self._stream.family != GAUSSIAN:
             return self._found
         beta = self._stream.sums(self._stream.steps).pooled().beta
-        return np.asarray(solve_definite(beta, beta[0])[1][0])
+        return np.asarray(is_definite(beta)[0])
 
     def at(self, step: int) -> Estimates:
         """Steps must rise. Likelihoods other than the Gaussian are fitted only at the last."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from simnet.estimation.assumptions import Assume
 from simnet.estimation.matrices import batch_first
-from simnet.estimation.solve import inverse, solve_definite
+from simnet.estimation.solve import inverse, is_definite
 from simnet.schema.base import Array
 
 #: The shares of the risk that may go to the features. Choosing among them uses no data.
@@ -203,7 +203,7 @@ def _inverse_eigenvalues(beta: Array) -> Array:
     """From the inverse, where β's weakest direction is the largest and so the most accurate."""
     inverted = inverse(beta)
     conditioned = np.einsum("ii...,ii...->...", inverted, beta) < _WORST_CONDITION
-    usable = solve_definite(beta, beta[0])[1] & conditioned
+    usable = is_definite(beta) & conditioned
     return np.where(usable[..., None], np.abs(np.linalg.eigvalsh(batch_first(inverted))), np.inf)
 
 

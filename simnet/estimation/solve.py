@@ -28,6 +28,10 @@ def solve_definite(matrix: Array, vector: Array) -> tuple[Array, Array]:
     return solution[0], definite
 
 
+def is_definite(matrix: Array) -> Array:
+    return solve_definite(matrix, matrix[0])[1]
+
+
 def inverse(matrix: Array) -> Array:
     """The pseudo-inverse of symmetric matrices (n, n, ...)."""
     identity = np.zeros(matrix.shape)
@@ -143,7 +147,7 @@ def _by_eigenvalues(sums: Array, outputs: int, features: int) -> tuple[Array, Ar
 def standard_errors(hessian: Array) -> Array:
     """√diag(H⁻¹), or NaN where H is not positive definite."""
     variances = np.einsum("ii...->i...", inverse(hessian))
-    return np.asarray(np.sqrt(np.where(solve_definite(hessian, variances)[1], variances, np.nan)))
+    return np.asarray(np.sqrt(np.where(is_definite(hessian), variances, np.nan)))
 
 
 def noise_level(squares: Array, explained: Array | float, rows: Array, parameters: int) -> Array:

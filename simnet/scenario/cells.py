@@ -53,10 +53,10 @@ class Cell:
         return value
 
 
-def expand(document: Document, sweep: bool) -> list[Cell]:
-    """Every cell, checked before any work starts."""
+def expand(document: Document, sweep: bool, builder: Builder | None = None) -> list[Cell]:
+    """Every cell, checked before any work starts. A `builder` shares parts between calls."""
     base = {key: value for key, value in document.data.items() if key != "sweep"}
-    builder, cells = Builder(), []
+    builder, cells = builder or Builder(), []
     validated: dict[tuple[Key, ...], Any] = {}
     for number, choices in enumerate(_choices(document) if sweep else [()]):
         try:

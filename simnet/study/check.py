@@ -8,6 +8,7 @@ from typing import Any
 from simnet.engine.forecast import forecast
 from simnet.network.spectrum import Interval
 from simnet.protocols.coordinated import Coordinated
+from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
@@ -42,9 +43,10 @@ def check(
 ) -> Checked:
     """Validate a scenario and all the cells of its sweep."""
     document = open_document(scenario, set, plugins)
-    cells = expand(document, sweep=True)
+    builder = Builder()
+    cells = expand(document, sweep=True, builder=builder)
     try:
-        cell = expand(document, sweep=False)[0] if cells[0].choices else cells[0]
+        cell = expand(document, sweep=False, builder=builder)[0] if cells[0].choices else cells[0]
     except InputError:
         cell = cells[0]  # The sweep supplies a key that the scenario lacks.
     topology, protocol = cell.network.topology, cell.scenario.protocol

@@ -11,6 +11,7 @@ from simnet.protocols.base import Scheduled
 from simnet.report.choose import View
 from simnet.report.labels import number
 from simnet.report.results import Results
+from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document, ScenarioLike
 from simnet.scenario.written import scenario_text
@@ -111,7 +112,8 @@ def plan(
             )
     document = open_document(scenario, set, plugins)
     document.data.pop("sweep", None)
-    cell = _cell_to_plan(document, by)
+    builder = Builder()
+    cell = _cell_to_plan(document, by, builder)
     planner, protocol = Planner(cell, target, confidence), cell.scenario.protocol
     assert isinstance(protocol, Scheduled)
     result = _by_deadline(planner, protocol, by) if by else _on_schedule(planner, protocol)
@@ -130,7 +132,7 @@ def plan(
     for key, setting in settings.items():
         if setting is not None:
             document.set(key, setting, "the plan")
-    cells = expand(document, sweep=False)
+    cells = expand(document, sweep=False, builder=builder)
     result.scenario = scenario_text(document, cells)
     if result.stop:
         result.traffic = forecast(cells[0].world, cell.network, cells[0].scenario.protocol).traffic
@@ -157,7 +159,7 @@ def _plausible(lowest_share: float, confidence: float, cell: Cell) -> bool:
     return bool(cell.world.agents * bdtr(hits, cell.replicates, confidence) > 1e-3)
 
 
-def _cell_to_plan(document: Document, by: int | None) -> Cell:
+def _cell_to_plan(document: Document, by: int | None, builder: Builder) -> Cell:
     given = document.data.get("protocol")
     kind = given.get("kind") if isinstance(given, dict) else getattr(given, "kind", given)
     if kind in ("consensus", "tree"):
@@ -167,7 +169,7 @@ def _cell_to_plan(document: Document, by: int | None) -> Cell:
             once | ({"protocol.rounds": 1} if by and kind == "consensus" else {})
         ).items():
             document.set(key, value, "--by")
-    (cell,) = expand(document, sweep=False)
+    (cell,) = expand(document, sweep=False, builder=builder)
     for obstacle in obstacles(cell):
         if not (by and "negative" in obstacle):  # More rounds may cure that.
             raise InputError(f"cannot plan: {obstacle}.", place=str(document.path or ""))
