@@ -147,7 +147,7 @@ def coordinator():
     linear = {"kind": "linear", "theta": [1, 2, 3]}
     for kind, data in [("aee", LOGISTIC), ("pooling", linear)]:
         summary = simnet.run(workers(20, 200, 2, data, kind=kind)).summary
-        rows.append([kind, *summary.loc[0, ["uplink_bytes", "downlink_bytes"]] / 19])
+        rows.append([kind, *summary.loc[0, ["uplink_bytes", "downlink_bytes"]] / 19, None, None])
     show("Bytes a worker, p = 3, q = 2: up and down, literal and not", rows)
     rows = []
     for bits, shift in [(4, 0), (8, 0), (4, 2)]:
