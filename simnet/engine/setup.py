@@ -36,6 +36,12 @@ class World:
     assume: Assume
 
     @cached_property
+    def rows(self) -> int:
+        """How many samples all agents draw in one replicate, if none is down."""
+        own = self.source.rows
+        return self.agents * self.steps if own is None else int(own.clip(0, self.steps).sum())
+
+    @cached_property
     def records(self) -> Array:
         """The recorded steps."""
         return np.append(np.arange(self.record_every, self.steps, self.record_every), self.steps)

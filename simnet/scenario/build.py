@@ -6,20 +6,17 @@ from typing import Any, TypeVar
 from simnet.data.source import Source
 from simnet.engine.setup import Network, World, setting_of
 from simnet.estimation.assumptions import Assume
-from simnet.estimation.packing import packed_size
-from simnet.network.faults import MAX_SPELLS, FaultPlan
+from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
 from simnet.network.topology import Topology
 from simnet.network.weights import build_weights
+from simnet.scenario.limits import check_limits
 from simnet.scenario.model import Scenario
 from simnet.schema.errors import InputError, under
-from simnet.schema.units import LONGEST_SECONDS, nanoseconds
+from simnet.schema.units import nanoseconds
 
 T = TypeVar("T")
 
-MAX_RECORDS = 2_000_000
-#: Of all agents' sums, or all workers' rows, in one replicate. A run holds several such arrays.
-MAX_SUMS_BYTES = 2 * 10**9
 _DEFAULT_REPLICATES = 100
 _DEFAULT_RECORDS = 200
 _NOTHING_KNOWN = Assume()
@@ -73,7 +70,6 @@ class Builder:
         settled = {"steps": steps, "record_every": every}
         if scenario.protocol.last_round() is not None:
             every = steps
-        _check_limits(scenario, topology.agents, source, steps, every, faults)
         missed = faults if faults and faults.stops_agents else None
         world = self._once(
             lambda: World(
@@ -88,6 +84,7 @@ class Builder:
             ),
             *(source, seed, steps, scenario.step_time, every, missed, assume),
         )
+        check_limits(scenario, world, network)
         random = source.random or network.random or scenario.protocol.random
         replicates = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)
         settled["replicates"] = replicates
@@ -122,33 +119,3 @@ class Builder:
             ),
             *(link, topology, rule, faults, root),
         )
-
-
-def _check_limits(
-    scenario: Scenario,
-    agents: int,
-    source: Source,
-    steps: int,
-    every: int,
-    faults: FaultPlan | None,
-) -> None:
-    if steps * scenario.step_time > LONGEST_SECONDS:
-        raise InputError(f"makes {steps:,} steps last over 100 years. Shorten it.", "step_time")
-    if steps > MAX_RECORDS * every:
-        raise InputError(f"gives over {MAX_RECORDS:,} records. Raise it.", "record_every")
-    size = 8 * agents * packed_size(*source.theta.shape)
-    if size > MAX_SUMS_BYTES:
-        raise InputError(
-            f"the sums of {agents:,} agents would take {size / 1e9:,.1f} GB; the limit is "
-            f"{MAX_SUMS_BYTES / 1e9:.0f} GB. Use fewer agents or features.",
-            "data",
-        )
-    size = 8 * agents * steps * sum(source.theta.shape)
-    if scenario.protocol.last_round() is not None and size > MAX_SUMS_BYTES:
-        raise InputError(
-            f"makes the workers' rows take {size / 1e9:,.1f} GB; the limit is "
-            f"{MAX_SUMS_BYTES / 1e9:.0f} GB. Use fewer rows or workers.",
-            "steps",
-        )
-    if faults and 4 * faults.spells(steps * scenario.step_time) > MAX_SPELLS:
-        raise InputError(f"churn has over {MAX_SPELLS // 4:,} spells. Lengthen them.", "faults")

@@ -74,13 +74,7 @@ def check(
                 f"{shortest_gap(cell):.4g} s between phases: the network cannot keep up"
             )
     if isinstance(protocol, Coordinated):
-        source, steps = cell.world.source, cell.world.steps
-        rows = (
-            topology.agents * steps
-            if source.rows is None
-            else int(source.rows.clip(0, steps).sum())
-        )
-        lines += protocol.theory(source.theta.size, topology.agents, rows)
+        lines += protocol.theory(cell.world.source.theta.size, topology.agents, cell.world.rows)
     lines += [f"note      {note}" for note in forewords([cell])]
     return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
 

@@ -47,9 +47,7 @@ def seconds_needed(setup: Setup, replicates: int) -> float:
     scoring = len(world.records) * (1e-4 + 1e-8 * world.agents * replicates * size)
     if setup.protocol.last_round() is not None:
         fits = 1e-4 * world.agents * replicates if setup.engine == "agents" else 0
-        scoring += (10 + rounds) * (
-            fits + 1e-8 * world.agents * world.steps * replicates * size**0.5
-        )
+        scoring += (10 + rounds) * (fits + 1e-8 * world.rows * replicates * size**0.5)
     if setup.engine == "agents":
         environments = 1 if setup.shares_events else replicates
         events = 2e-6 * rounds * (links + 10 * network.random) + 4e-5 * phases * world.agents
@@ -118,7 +116,7 @@ def chunk_size(setup: Setup) -> int:
     per_link = 8 * (not setup.shares_events) + packed_size(*world.source.theta.shape) / 250
     numbers = max(numbers, int(network.topology.links * per_link))
     if setup.protocol.last_round() is not None:  # Workers keep all their rows.
-        numbers = max(numbers, world.agents * world.steps * sum(world.source.theta.shape) // 20)
+        numbers = max(numbers, world.rows * sum(world.source.theta.shape) // 20)
     if network.faults:
         numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
     return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)
@@ -148,7 +146,7 @@ def _gaps(done: list[range], replicates: int, chunk: int) -> Iterator[range]:
 def _tasks(jobs: list[Job], replicates: range) -> Iterator[Task]:
     """Jobs stay together until they outweigh the drawing of the samples that they share."""
     world = jobs[0].setup.world
-    sampling = 1.2e-8 * world.steps * world.agents * len(replicates) * sum(world.source.theta.shape)
+    sampling = 1.2e-8 * world.rows * len(replicates) * sum(world.source.theta.shape)
     group: list[Job] = []
     seconds = sampling
     for job in jobs:
