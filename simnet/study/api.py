@@ -9,8 +9,8 @@ from simnet.report.choose import View
 from simnet.report.labels import COSTS
 from simnet.report.manifest import MANIFEST, read_manifest, refuse_foreign_files
 from simnet.report.results import Results
-from simnet.scenario.cells import Cell, expand
-from simnet.scenario.document import Document, ScenarioLike
+from simnet.scenario.cells import expand
+from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.execute import Options, execute
 from simnet.study.folder import make_room_for_figures
@@ -38,7 +38,7 @@ def run(
     cells = expand(document, sweep=False)
     plot = cells[0].scenario.plot
     view = View(plot.y, plot.x if plot.x in COSTS or not document.data.get("sweep") else "bytes")
-    return execute(document, cells, Options(**options), _view(view, document, cells))
+    return execute(document, cells, Options(**options), view)
 
 
 def sweep(
@@ -73,21 +73,7 @@ def sweep(
     cells = expand(document, sweep=True)
     plot = cells[0].scenario.plot
     view = View(metric or plot.y, minimize or plot.x, target, budget)
-    return execute(document, cells, Options(**options), _view(view, document, cells))
-
-
-def _view(view: View, document: Document, cells: Sequence[Cell]) -> View:
-    first = cells[0]
-    try:
-        view.check([c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)])
-    except InputError as error:
-        axis = error.key[1]
-        if getattr(first.scenario.plot, str(axis)) in (view.metric, view.cost):
-            error.place = document.place(error.key)
-        else:
-            error.place, error.key = "--minimize" if axis == "x" else "--metric", ()
-        raise
-    return view
+    return execute(document, cells, Options(**options), view)
 
 
 def bounds(

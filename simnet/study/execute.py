@@ -16,6 +16,7 @@ from simnet.schema.errors import InputError, SimnetError, suggest
 from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
 from simnet.study.guarantees import bound_curves
 from simnet.study.identity import Identities, code_digest, digest, versions
+from simnet.study.limits import check_study
 from simnet.study.remarks import forewords, remarks
 from simnet.study.store import Store
 from simnet.study.tables import make_tables, replicate_blocks, varied_keys, varied_settings
@@ -24,7 +25,6 @@ from simnet.study.workers import run_tasks
 
 #: Stands for the folder under results/ that is named after the scenario and its digest.
 DEFAULT_FOLDER = "auto"
-MAX_TABLE_ROWS = 50_000_000
 
 
 class CellsFailed(SimnetError):
@@ -94,7 +94,7 @@ def execute(
     files: Mapping[str, str] | None = None,
 ) -> Results:
     """`view` is what the figures and the finding should show; `files` are saved beside them."""
-    _check_size(cells)
+    check_study(cells, document, view)
     jobs = make_jobs(cells, options.engine, options.trace)
     identities, varied = Identities(cells), varied_keys(cells)
     counts, notes = _counts(cells, identities), forewords(cells)
@@ -158,20 +158,6 @@ def _protect_source(document: Document, cells: Sequence[Cell], options: Options)
     if is_source and written.read_bytes() != scenario_text(document, cells).encode():
         raise InputError(
             f"the results would overwrite {document.path}. Choose another folder.", place="--out"
-        )
-
-
-def _check_size(cells: Sequence[Cell]) -> None:
-    rows = sum(
-        len(cell.world.records)
-        + cell.replicates
-        + cell.world.agents * (1 + cell.world.source.theta.size // 4)
-        for cell in cells
-    )
-    if rows > MAX_TABLE_ROWS:
-        raise InputError(
-            f"The tables would have about {rows:,} rows; the limit is {MAX_TABLE_ROWS:,}. "
-            "Use fewer cells or replicates, or a larger record_every."
         )
 
 
