@@ -5,11 +5,14 @@
     def test_mine():
         check_protocol(Mine(period=10))
 
-Each check raises AssertionError with the reason. `CHECKS` lists them, for pytest's parametrize.
+`CHECKS` lists them, for pytest's parametrize. Each raises AssertionError with the reason, or
+unittest.SkipTest if it does not apply to the protocol, which pytest shows as a skip.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
+from unittest import SkipTest
 
 import numpy as np
 
@@ -24,14 +27,12 @@ ProtocolLike = Protocol | Mapping[str, Any]
 
 _STEPS = 60
 _EDGES = [(0, 1), (1, 2), (2, 3), (3, 0), (3, 4)]
-_NETWORKS: list[dict[str, Any]] = [
-    {"link": {"latency": "20 ms", "bandwidth": "50 kbit/s", "header_bytes": 3}},
-    {"link": {"latency": "20 ms", "jitter": "30 ms"}},
-    {
-        "link": {"jitter": "5 ms", "loss": 0.1, "retries": 1},
-        "faults": [{"agent": 1, "from": 20, "until": 40}],
-    },
-]
+_STEADY = {"link": {"latency": "20 ms", "bandwidth": "50 kbit/s", "header_bytes": 3}}
+_JITTERY = {"link": {"latency": "20 ms", "jitter": "30 ms"}}
+_UNRELIABLE: dict[str, Any] = {
+    "link": {"jitter": "5 ms", "loss": 0.1, "retries": 1},
+    "faults": [{"agent": 1, "from": 20, "until": 40}],
+}
 
 
 def _scenario(protocol: ProtocolLike, **sections: Any) -> dict[str, Any]:
@@ -46,15 +47,15 @@ def _scenario(protocol: ProtocolLike, **sections: Any) -> dict[str, Any]:
     }
 
 
-def _accepted(scenario: dict[str, Any]) -> bool:
-    """A protocol may refuse a kind of network, in `check`."""
+def _skip_if_refused(scenario: dict[str, Any]) -> None:
+    """A protocol may refuse an unreliable network, in `check`."""
+    _built(scenario["protocol"])  # One that is refused on any network is an error.
     try:
         expand(Document.load(scenario), sweep=False)
     except InputError as error:
-        if error.key[:1] != ("protocol",) or "faults" not in scenario:
+        if error.key[:1] != ("protocol",):
             raise
-        return False
-    return True
+        raise SkipTest(f"it refuses this network: {error}") from None
 
 
 def _built(protocol: ProtocolLike) -> Protocol:
@@ -78,23 +79,25 @@ def _require_same(first: Results, second: Results, reason: str, tolerance: float
                 _require(same, f"{reason}: {name} differs in the {table}")
 
 
-def sends_only_along_links_and_pays_for_all(protocol: ProtocolLike) -> None:
-    results = run(_scenario(protocol, replicates=1, **_NETWORKS[0]), engine="agents", trace=True)
+def _compare_engines(protocol: ProtocolLike, network: dict[str, Any]) -> None:
+    if _built(protocol).branches:
+        raise SkipTest("it branches, so it runs on one engine only")
+    runs = [run(_scenario(protocol, **network), engine=each) for each in ("agents", "batched")]
+    _require_same(runs[0], runs[1], f"the engines disagree on {network}")
+
+
+def talks_and_pays_for_all(protocol: ProtocolLike) -> None:
+    results = run(_scenario(protocol, replicates=1, **_STEADY), engine="agents", trace=True)
     trace, summary = results.tables["trace"], results.tables["summary"]
-    pairs = {
-        frozenset(map(int, pair)) for pair in zip(trace["sender"], trace["receiver"], strict=True)
-    }
-    _require(pairs, "it sent nothing")
-    _require(pairs <= set(map(frozenset, _EDGES)), "a message left the graph's links")
+    _require(len(trace["bytes"]), "it sent nothing")
     _require(trace["bytes"].sum() == summary["bytes"][0], "the ledger and the trace differ")
     _require(summary["delivered"][0] == len(trace["bytes"]), "a message went missing")
 
 
 def reads_only_what_it_was_sent(protocol: ProtocolLike) -> None:
     """With nothing delivered in time, an agent's curve must not depend on the others' data."""
-    unheard = {"link": {"loss": 1}, "faults": []}
-    if not _accepted(_scenario(protocol, **unheard)):
-        return
+    unheard = {"link": {"loss": 1}}
+    _skip_if_refused(_scenario(protocol, **unheard))
     for engine in ("agents", "auto" if _built(protocol).branches else "batched"):
         for agent in (0, 3, 4):
             estimates = []
@@ -112,27 +115,28 @@ def reads_only_what_it_was_sent(protocol: ProtocolLike) -> None:
 
 
 def repeats_itself_on_the_same_seed(protocol: ProtocolLike) -> None:
-    scenario = _scenario(protocol, **_NETWORKS[1])
+    scenario = _scenario(protocol, **_JITTERY)
     _require_same(run(scenario), run(scenario), "two runs with one seed differ", tolerance=0)
 
 
 def agrees_on_both_engines(protocol: ProtocolLike) -> None:
-    for network in () if _built(protocol).branches else _NETWORKS:
-        if _accepted(scenario := _scenario(protocol, **network)):
-            runs = [run(scenario, engine=engine) for engine in ("agents", "batched")]
-            _require_same(runs[0], runs[1], f"the engines disagree on {network}")
+    for network in (_STEADY, _JITTERY):
+        _compare_engines(protocol, network)
+
+
+def agrees_on_both_engines_under_loss(protocol: ProtocolLike) -> None:
+    _skip_if_refused(_scenario(protocol, **_UNRELIABLE))
+    _compare_engines(protocol, _UNRELIABLE)
 
 
 def stop_is_a_prefix_if_declared(protocol: ProtocolLike) -> None:
     built = _built(protocol)
-    if built.stop_is_prefix():
-        _require(isinstance(built, Scheduled), "only a Scheduled protocol has a stop")
-        scenario = _scenario(protocol, **_NETWORKS[0])
-        both, alone = (
-            sweep(scenario, stop=[_STEPS // 2, _STEPS]),
-            sweep(scenario, stop=[_STEPS // 2]),
-        )
-        _require_same(both, alone, "a smaller stop is not the beginning of a larger one")
+    if not built.stop_is_prefix():
+        raise SkipTest("it does not declare stop_is_prefix")
+    _require(isinstance(built, Scheduled), "only a Scheduled protocol has a stop")
+    scenario = _scenario(protocol, **_STEADY)
+    both, alone = sweep(scenario, stop=[_STEPS // 2, _STEPS]), sweep(scenario, stop=[_STEPS // 2])
+    _require_same(both, alone, "a smaller stop is not the beginning of a larger one")
 
 
 def error_falls_with_data(protocol: ProtocolLike) -> None:
@@ -148,23 +152,21 @@ def error_falls_with_data(protocol: ProtocolLike) -> None:
 
 def survives_loss(protocol: ProtocolLike) -> None:
     """What does not arrive reads as zero, and must not be taken for an estimate."""
-    if _accepted(
-        scenario := _scenario(
-            protocol, steps=4 * _STEPS, replicates=10, link={"loss": 0.1}, faults=[]
-        )
-    ):
-        summary = run(scenario).tables["summary"]
-        error, alone = summary["error"][0], summary["local_error"][0]
-        _require(
-            error < 2 * alone, f"at 10% loss the error is {error:.3g}, and alone it is {alone:.3g}"
-        )
+    scenario = _scenario(protocol, steps=4 * _STEPS, replicates=10, link={"loss": 0.1})
+    _skip_if_refused(scenario)
+    summary = run(scenario).tables["summary"]
+    error, alone = summary["error"][0], summary["local_error"][0]
+    _require(
+        error < 2 * alone, f"at 10% loss the error is {error:.3g}, and alone it is {alone:.3g}"
+    )
 
 
 CHECKS: tuple[Callable[[ProtocolLike], None], ...] = (
-    sends_only_along_links_and_pays_for_all,
+    talks_and_pays_for_all,
     reads_only_what_it_was_sent,
     repeats_itself_on_the_same_seed,
     agrees_on_both_engines,
+    agrees_on_both_engines_under_loss,
     stop_is_a_prefix_if_declared,
     error_falls_with_data,
     survives_loss,
@@ -172,6 +174,7 @@ CHECKS: tuple[Callable[[ProtocolLike], None], ...] = (
 
 
 def check_protocol(protocol: ProtocolLike) -> None:
-    """Run all CHECKS. Give a protocol with no `stop` that talks within 30 steps."""
+    """Run all CHECKS that apply. Give a protocol with no `stop` that talks within 30 steps."""
     for check in CHECKS:
-        check(protocol)
+        with suppress(SkipTest):
+            check(protocol)

@@ -1,7 +1,10 @@
 """Every protocol keeps the contract, the contract catches cheats, and plug-ins get everything."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
+from unittest import SkipTest
 
 import numpy as np
 import pytest
@@ -69,20 +72,65 @@ class Cheat(simnet.Scheduled):
 
 
 @pytest.mark.parametrize(
-    ("how", "check"),
+    ("how", "check", "reason"),
     [
-        ("peeks", testing.reads_only_what_it_was_sent),
-        ("peeks", testing.agrees_on_both_engines),
-        ("rolls dice", testing.repeats_itself_on_the_same_seed),
-        ("looks ahead", testing.stop_is_a_prefix_if_declared),
-        ("peeks", testing.sends_only_along_links_and_pays_for_all),
-        ("trusts the silence", testing.survives_loss),
-        ("never learns", testing.error_falls_with_data),
+        ("peeks", testing.reads_only_what_it_was_sent, "never reached it"),
+        ("peeks", testing.agrees_on_both_engines, "engines disagree"),
+        ("peeks", testing.agrees_on_both_engines_under_loss, "engines disagree"),
+        ("rolls dice", testing.repeats_itself_on_the_same_seed, "one seed differ"),
+        ("looks ahead", testing.stop_is_a_prefix_if_declared, "not the beginning"),
+        ("never learns", testing.talks_and_pays_for_all, "sent nothing"),
+        ("trusts the silence", testing.survives_loss, "at 10% loss"),
+        ("never learns", testing.error_falls_with_data, "nine times the data"),
     ],
 )
-def test_the_contract_catches_a_cheat(how, check):
-    with pytest.raises(AssertionError):
+def test_the_contract_catches_a_cheat(how, check, reason):
+    with pytest.raises(AssertionError, match=reason):
         check(Cheat(period=10, how=how))
+
+
+CHEBYSHEV = {"kind": "consensus", "period": 10, "rounds": 3, "chebyshev": True}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "check", "reason"),
+    [
+        (CHEBYSHEV, testing.reads_only_what_it_was_sent, "without loss"),
+        (CHEBYSHEV, testing.agrees_on_both_engines_under_loss, "without loss"),
+        (CHEBYSHEV, testing.survives_loss, "without loss"),
+        ("gossip", testing.agrees_on_both_engines, "one engine"),
+        ("aee", testing.stop_is_a_prefix_if_declared, "does not declare"),
+    ],
+)
+def test_a_check_that_does_not_apply_is_a_skip(protocol, check, reason):
+    with pytest.raises(SkipTest, match=reason):
+        check(protocol)
+
+
+def test_a_mistyped_protocol_is_an_error_and_no_skip():
+    with pytest.raises((simnet.InputError, SkipTest)) as caught:
+        testing.survives_loss({"kind": "tree", "period": 0})
+    assert caught.type is not SkipTest
+
+
+def test_check_protocol_goes_on_after_a_skip_and_needs_no_pytest():
+    program = """
+import sys
+sys.modules["pytest"] = None
+import simnet.testing
+
+class Gullible(simnet.Scheduled):  # It declares no prefix, and fails only the last check.
+    kind = "gullible"
+
+    def run(self, agent):
+        for step in self.phases(agent.steps):
+            total = (yield from agent.reduce((yield from agent.observe_until(step)))).total
+            agent.publish((yield from agent.broadcast(total and total.solve())).value)
+
+simnet.testing.check_protocol(Gullible(period=10))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "AssertionError: at 10% loss" in done.stderr
 
 
 class Unruly(simnet.Scheduled):
