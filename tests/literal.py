@@ -4,6 +4,7 @@ It follows docs/network.md sentence by sentence, and shares with the product onl
 graph, and the random number at each position.
 """
 
+import csv
 import math
 from collections import Counter, defaultdict
 
@@ -17,6 +18,19 @@ from simnet.schema.randomness import Purpose, stream_keys, uniform
 
 def ns(seconds):
     return round(seconds * 1e9)
+
+
+def own_values(graph):
+    """Each one-way link's own values, from an edge list with a row for each."""
+    if graph["kind"] != "file":
+        return {}
+    with open(graph["path"]) as file:
+        return {
+            (int(row.pop("source")), int(row.pop("target"))): {
+                key: float(text) for key, text in row.items() if text
+            }
+            for row in csv.DictReader(file)
+        }
 
 
 class Literal:
@@ -35,11 +49,15 @@ class Literal:
         self.keys = stream_keys(self.scenario.seed, Purpose.LINKS, len(pairs), range(1))
         self.transmitters = defaultdict(lambda: simpy.Resource(self.env))
         self.mail = defaultdict(self.env.event)
-        self.has_deadlines = self.link.loss > 0 or bool(self.scenario.faults)
+        self.own = own_values(scenario["graph"])
+        self.outages = [fault for fault in self.scenario.faults if fault.slow is None]
+        self.slow = {int(fault.agent): fault.slow for fault in self.scenario.faults if fault.slow}
+        lossy = any(self.value(pair, "loss") for pair in pairs)
+        self.has_deadlines = lossy or bool(self.scenario.faults)
         self.ack_bytes = (
             self.link.header_bytes if self.link.ack_bytes is None else self.link.ack_bytes
         )
-        self.lost_last = {}
+        self.lost_last, self.bytes_sent, self.joules = {}, Counter(), Counter()
         self.totals, self.charges, self.trace, self.published = Counter(), [], [], defaultdict(list)
         for agent in range(self.topology.agents):
             self.env.process(self.agent(agent))
@@ -49,31 +67,55 @@ class Literal:
         return any(
             subject in (fault.agent and int(fault.agent), fault.link and set(map(int, fault.link)))
             and ns(fault.start) <= time < (math.inf if fault.until is None else ns(fault.until))
-            for fault in self.scenario.faults
+            for fault in self.outages
         )
 
-    def airtime(self, size):
-        return ns(8 * size / self.link.bandwidth) if self.link.bandwidth else 0
+    def value(self, pair, key):
+        return self.own.get(pair, {}).get(key, getattr(self.link, key))
+
+    def links_from(self, sender):
+        return [pair for pair in self.number if pair[0] == sender]
+
+    def airtime(self, pair, size):
+        served = self.links_from(pair[0]) if self.link.broadcast else [pair]
+        return ns(8 * size / min(self.value(each, "bandwidth") or math.inf for each in served))
+
+    def travel_time(self, pair):
+        return ns(self.value(pair, "latency")) + ns(self.slow.get(pair[0], 0))
 
     def frames(self, size):
         most = self.link.max_payload or size
         return [min(most, size - done) + self.link.header_bytes for done in range(0, size, most)]
 
-    def slot(self, frame, attempts):
-        waiting = 2 * ns(self.link.latency) + self.airtime(self.ack_bytes)
-        return self.airtime(frame) + (waiting if attempts > 1 else 0)
+    def slot(self, pair, frame, attempts):
+        airtime = self.airtime(pair, frame)
+        waiting = 2 * ns(self.value(pair, "latency")) + self.airtime(pair, self.ack_bytes)
+        share = self.link.duty_cycle / (1 if self.link.broadcast else len(self.links_from(pair[0])))
+        rested = round(airtime / share) if self.link.duty_cycle < 1 else 0
+        return max(airtime + (waiting if attempts > 1 else 0), rested)
 
-    def timeout(self, size, attempts):
+    def timeout(self, pairs, size, attempts):
         if self.link.timeout is not None:
             return ns(self.link.timeout)
-        holding = attempts * sum(self.slot(frame, attempts) for frame in self.frames(size))
-        return holding + ns(self.link.latency) + 7 * ns(self.link.jitter)
+        return 7 * ns(self.link.jitter) + max(
+            attempts * sum(self.slot(pair, frame, attempts) for frame in self.frames(size))
+            + self.travel_time(pair)
+            for pair in pairs
+        )
+
+    def charge(self, sender, hearers, size):
+        self.charges.append((self.env.now, size))
+        self.bytes_sent[sender] += size
+        self.joules[sender] += size * self.link.joules_per_byte_sent
+        for hearer in hearers:
+            self.joules[hearer] += size * self.link.joules_per_byte_received
 
     def draw(self, pair, *at):
         return uniform(self.keys[self.number[pair]], position(*at)).item()
 
     def passes(self, pair, message, frame, attempt, way):
-        loss, burst, last = self.link.loss, self.link.burst, self.lost_last.get((pair, way))
+        loss = self.value(pair[::-1] if way == ACK else pair, "loss")
+        burst, last = self.link.burst, self.lost_last.get((pair, way))
         if burst and last is not None:
             loss = 1 - 1 / burst if last else loss / (burst * (1 - loss))
         self.lost_last[pair, way] = self.draw(pair, message, frame, attempt, way) < loss
@@ -115,15 +157,22 @@ class Literal:
                 if self.out(receiver, start) or self.out({sender, receiver}, start):
                     tries[receiver] = [[False] * attempts for _ in self.frames(size)]
             landings = {receiver: defaultdict(lambda: math.inf) for receiver in tries}
+            first, spent = next(iter(tries)), 0
             for frame, length in enumerate(self.frames(size)):
-                for attempt in range(len(next(iter(tries.values()))[frame])):
-                    self.charges.append((self.env.now, length))
+                for attempt in range(len(tries[first][frame])):
+                    hearers = [each for each in tries if tries[each][frame][attempt]]
+                    self.charge(sender, hearers, length)
+                    self.joules[sender] += self.link.joules_per_frame
                     self.totals["frames"] += 1
-                    for receiver in (each for each in tries if tries[each][frame][attempt]):
-                        self.charges.append((self.env.now, self.ack_bytes * (attempts > 1)))
-                        chance = self.draw((sender, receiver), message, frame, 0, DELAY)
+                    spent += length
+                    for receiver in hearers:
+                        # The sender listens to an acknowledgement, even to one that is lost.
+                        self.charge(receiver, [sender], self.ack_bytes * (attempts > 1))
+                        pair = sender, receiver
+                        chance = self.draw(pair, message, frame, 0, DELAY)
                         jitter = round(-ns(self.link.jitter) * math.log(1 - chance))
-                        lands = self.env.now + self.airtime(length) + ns(self.link.latency) + jitter
+                        flight = self.airtime(pair, length) + self.travel_time(pair) + jitter
+                        lands = self.env.now + flight
                         landings[receiver].setdefault(frame, lands)
                         if (
                             len(landings[receiver]) == len(self.frames(size))
@@ -137,12 +186,12 @@ class Literal:
                                 self.env.process(
                                     self.travel(message, sender, receiver, value, whole)
                                 )
-                    yield self.env.timeout(self.slot(length, attempts))
+                    yield self.env.timeout(self.slot((sender, first), length, attempts))
         for receiver, times in landings.items():
             whole = max(times[frame] for frame in range(len(self.frames(size))))
             in_time = whole <= deadline and whole < math.inf
             self.totals["delivered" if in_time else "dropped"] += 1
-            self.trace.append((start, sender, receiver, whole if in_time else -1))
+            self.trace.append((start, sender, receiver, whole if in_time else -1, spent))
 
     def travel(self, message, sender, receiver, value, lands):
         yield self.env.timeout(lands - self.env.now)
@@ -180,7 +229,7 @@ class Literal:
             if protocol.kind == "consensus":
                 neighbours = [b for a, b in self.number if a == me]
                 for turn in range(protocol.rounds):
-                    deadline += self.timeout(size, shared)
+                    deadline += self.timeout(self.number, size, shared)
                     self.send(me, neighbours, message, state, size, deadline, link.broadcast)
                     heard = yield from self.receive(me, neighbours, message, deadline, turn)
                     state = state + sum(self.weights[me, j] * (z - state) for j, z in heard.items())
@@ -190,7 +239,8 @@ class Literal:
                 parent = [self.tree.parent[me].item()] if depth else []
                 children = np.flatnonzero(self.tree.parent == me).tolist()
                 up, down = size + 8 * self.has_deadlines, 8 * outputs * n
-                wait = self.timeout(up, plain)
+                upward = [pair for pair in self.number if self.tree.parent[pair[0]] == pair[1]]
+                wait = self.timeout(upward, up, plain)
                 heard = yield from self.receive(
                     me, children, message, deadline + (height - depth) * wait, height - depth
                 )
@@ -198,7 +248,8 @@ class Literal:
                 self.send(
                     me, parent, message, state, up, deadline + (height - depth + 1) * wait, False
                 )
-                deadline, wait = deadline + height * wait, self.timeout(down, shared)
+                deadline += height * wait
+                wait = self.timeout([pair[::-1] for pair in upward], down, shared)
                 heard = yield from self.receive(
                     me, parent, message + 1, deadline + depth * wait, height + depth
                 )

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from literal import Literal
-from support import assert_same_results, both_engines, estimates_of, final, small
+from support import assert_same_results, both_engines, estimates_of, final, small, write_table
 
 import simnet
 
@@ -121,20 +121,43 @@ def networks(draw, churn=False):
 CONSENSUS, TREE = {"kind": "consensus", "period": 3, "rounds": 3}, {"kind": "tree", "period": 3}
 
 
-@settings(max_examples=150)
-@given(networks(), st.sampled_from([CONSENSUS, TREE]))
-def test_both_engines_agree_with_the_literal_model(scenario, protocol):
-    scenario = scenario | {"protocol": protocol, "replicates": 1}
+@st.composite
+def uneven_networks(draw):
+    """A scenario, and the rows of its graph's file, in which each direction has its own values."""
+    scenario = draw(networks())
+    agents = scenario["graph"]["agents"]
+    edges = [(draw(st.integers(0, agent - 1)), agent) for agent in range(1, agents)]
+    edges += [(agents - 2, agents - 1)] * ((agents - 2, agents - 1) not in edges)
+    values = st.tuples(
+        st.sampled_from(["", 0, 0.02, 0.3]),
+        st.sampled_from(["", 400, 16_000]),
+        st.sampled_from(["", 0, 0.5] if draw(st.booleans()) else [""]),
+    )
+    rows = [(*pair, *draw(values)) for edge in edges for pair in (edge, edge[::-1])]
+    scenario["graph"] = {"kind": "file", "path": "g.csv", "directed": True}
+    scenario["link"]["duty_cycle"] = draw(st.sampled_from([1, 0.5, 0.125]))
+    slow = st.fixed_dictionaries({"agent": st.integers(0, agents - 1), "slow": st.just(0.35)})
+    scenario["faults"] += draw(st.lists(slow, max_size=1))
+    return scenario, rows
+
+
+def assert_agrees_with_the_literal_model(scenario):
+    energy = {"joules_per_byte_sent": 3, "joules_per_byte_received": 0.7, "joules_per_frame": 11}
+    scenario = scenario | {"replicates": 1, "link": scenario["link"] | energy}
     model = Literal(scenario)
     for engine in ("agents", "batched"):
         results = simnet.run(scenario, engine=engine, trace=True)
         for name in ("messages", "frames", "delivered", "dropped"):
             assert results.summary[name][0] == model.totals[name], name
         trace = results.trace
-        times = np.rint(trace[["sent", "arrived"]].fillna(-1e-9).to_numpy() * 1e9).T
-        rows = zip(times[0], trace.sender.map(int), trace.receiver.map(int), times[1], strict=True)
-        assert sorted(rows) == sorted(model.trace)
+        sent, arrived = np.rint(trace[["sent", "arrived"]].fillna(-1e-9).to_numpy() * 1e9).T
+        ends = trace.sender.map(int), trace.receiver.map(int)
+        assert sorted(zip(sent, *ends, arrived, trace.bytes, strict=True)) == sorted(model.trace)
         assert results.summary.bytes[0] == sum(size for _, size in model.charges)
+        assert results.summary.joules[0] == pytest.approx(model.joules.total())
+        for agent in results.agents.itertuples():
+            assert agent.bytes == model.bytes_sent[int(agent.agent)]
+            assert agent.joules == pytest.approx(model.joules[int(agent.agent)])
         np.testing.assert_allclose(
             estimates_of(results), model.estimates(12, math.inf)[:, 0], atol=1e-6
         )
@@ -143,6 +166,21 @@ def test_both_engines_agree_with_the_literal_model(scenario, protocol):
             assert record.bytes == sum(size for time, size in model.charges if time < before)
             errors = np.linalg.norm(model.estimates(record.step, before) - [1, -2], axis=(1, 2))
             assert record.error == pytest.approx(errors.mean(), abs=1e-6)
+
+
+@settings(max_examples=110)
+@given(networks(), st.sampled_from([CONSENSUS, TREE]))
+def test_both_engines_agree_with_the_literal_model(scenario, protocol):
+    assert_agrees_with_the_literal_model(scenario | {"protocol": protocol})
+
+
+@settings(max_examples=80)
+@given(uneven_networks(), st.sampled_from([CONSENSUS, TREE]))
+def test_they_agree_with_it_on_uneven_links_duty_cycles_and_slow_agents(network, protocol):
+    scenario, rows = network
+    columns = ["source", "target", "latency", "bandwidth", "loss"]
+    write_table("g.csv", dict(zip(columns, zip(*rows, strict=True), strict=True)))
+    assert_agrees_with_the_literal_model(scenario | {"protocol": protocol})
 
 
 PROTOCOLS = [

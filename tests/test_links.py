@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ns.packet.packet import Packet
 from ns.port.port import Port
 from ns.port.wire import Wire
-from support import both_engines, final, samples_of, small
+from support import both_engines, final, samples_of, small, write_table
 
 import simnet
 from simnet.network.codecs import Float32, Float64, SharedExponent, Significant
@@ -65,8 +65,17 @@ def test_churn_keeps_agents_down_for_their_share_and_spell():
     )
 
 
+def test_churn_starts_in_its_steady_state_and_keeps_to_its_span():
+    churn = {"churn": {"up": 60, "down": 20}, "from": 2, "until": 15}
+    down = ~samples_of(small(faults=[churn]), range(500)).present
+    expected = [0.25 * (2 <= step < 15) for step in range(1, 21)]
+    np.testing.assert_allclose(down.mean(axis=(1, 2)), expected, rtol=0.15)
+
+
 def test_lora_airtimes_are_the_published_ones():
     assert lora_airtime(10, 7) == 41_216_000
+    # From SF11 up a block has 8 bits fewer: 12.25 + 8 + 5 × 12 symbols, each of 16.384 ms.
+    assert lora_airtime(50, 11) == 1_314_816_000
     assert lora_airtime(50, 12) == 2_301_952_000
 
 
@@ -103,6 +112,63 @@ def test_a_broadcast_is_charged_once_and_each_receiver_pays_its_energy(engine):
     assert (summary.payload_bytes, summary.header_bytes) == (8 * 40, 8 * 17)
     hub, leaf = 2 * 57 * (1.67 + 3 * 1.8), 2 * 57 * (1.67 + 1.8)
     np.testing.assert_allclose(results.agents.joules * 1e6, [hub, leaf, leaf, leaf])
+
+
+ONE_ROUND = {"kind": "consensus", "period": 20, "rounds": 1}
+
+
+@both_engines
+@pytest.mark.parametrize(
+    ("preset", "rate", "header", "frames", "sent", "received", "each_frame"),
+    [
+        ("ieee802154", 250e3, 17, 16, 1.67, 1.80, 0),
+        ("ble", 1e6, 17, 8, 0.115, 0.110, 0),
+        ("wifi", 6e6, 64, 2, 1.52, 1.25, 400),
+    ],
+)
+def test_the_joules_and_the_airtime_of_a_radio(
+    preset, rate, header, frames, sent, received, each_frame, engine
+):
+    data = {"kind": "linear", "theta": {"shape": [1, 20]}}  # The sums are 230 numbers.
+    scenario = small(graph=PAIR, data=data, link={"preset": preset}, protocol=ONE_ROUND)
+    summary, size = final(scenario, engine=engine), 230 * 8 + frames * header
+    assert (summary.frames, summary.bytes) == (2 * frames, 2 * size)
+    assert summary.lag == pytest.approx(8 * size / rate, rel=1e-5)
+    microjoules = 2 * (size * (sent + received) + frames * each_frame)
+    assert summary.joules == pytest.approx(microjoules * 1e-6)
+
+
+@both_engines
+def test_the_joules_of_retries_and_acknowledgements(engine):
+    write_table("g.csv", {"source": [0, 1], "target": [1, 0], "loss": [0, 1]})
+    link = {"preset": "ieee802154", "retries": 2, "joules_per_frame": "100 uJ"}
+    scenario = small(graph={"kind": "file", "path": "g.csv"}, link=link, protocol=ONE_ROUND)
+    # Nothing that 1 sends arrives, so each tries three times. 1 hears and acknowledges all three.
+    agents = simnet.run(scenario, engine=engine).agents
+    assert agents.frames.tolist() == [3, 3]
+    assert agents.bytes.tolist() == [3 * 57, 3 * (57 + 5)]
+    assert agents.joules[1] * 1e6 == pytest.approx(3 * (100 + (57 + 5) * 1.67 + 57 * 1.8))
+    # Without loss, each sends and hears one frame of 57 bytes and one acknowledgement of 5.
+    summary = final(scenario | {"graph": PAIR}, engine=engine)
+    assert summary.joules * 1e6 == pytest.approx(2 * (100 + (57 + 5) * (1.67 + 1.8)))
+
+
+@both_engines
+@pytest.mark.parametrize(("broadcast", "rest"), [(False, 3 * 0.04 / 0.1), (True, 0.04 / 0.1)])
+def test_a_duty_cycle_is_divided_among_links_unless_they_broadcast(broadcast, rest, engine):
+    link = {"bandwidth": 8000, "duty_cycle": "10%", "broadcast": broadcast}  # 40 ms a message.
+    scenario = small(graph={"kind": "star", "agents": 4}, link=link, steps=5)
+    trace = simnet.run(scenario, trace=True, engine=engine).trace
+    assert trace.query("sender == '0'").sent.unique() == pytest.approx([5, 5 + rest])
+
+
+@both_engines
+def test_a_broadcast_goes_at_the_pace_of_its_slowest_link(engine):
+    write_table("g.csv", {"source": [0, 0], "target": [1, 2], "bandwidth": [3200, 320]})
+    graph = {"kind": "file", "path": "g.csv"}
+    scenario = small(graph=graph, link={"broadcast": True}, protocol=ONE_ROUND)
+    trace = simnet.run(scenario, trace=True, engine=engine).trace.sort_values("sender")
+    assert (trace.arrived - trace.sent).tolist() == pytest.approx([1, 1, 0.1, 1])
 
 
 @pytest.mark.parametrize("kind", ["consensus", "push_sum", "gossip", "tree"])
@@ -161,6 +227,14 @@ def test_a_codec_is_charged_the_length_of_bytes_that_decode_to_what_it_delivers(
     assert len(message) == codec.size(len(values))
     np.testing.assert_array_equal(codec.decode(message, len(values)), codec.round(values))
     np.testing.assert_array_equal(codec.round(codec.round(values)), codec.round(values))
+
+
+@pytest.mark.parametrize("codec", [Float32(), Significant(bits=20), SharedExponent(bits=21)])
+def test_codecs_have_the_range_of_float32_and_saturate_beyond_it(codec):
+    within = np.array([[1e-37, 1e38, -1e38]])
+    np.testing.assert_allclose(codec.round(within), within, rtol=1e-5)
+    beyond = codec.round(np.array([[1e39, -1e300]])).ravel() * [1, -1]
+    assert np.all((beyond > 1e38) & (beyond < 3.5e38))
 
 
 @given(st.integers(2, 30))
