@@ -118,10 +118,12 @@ def test_bounds_cover_every_agent(scenario, confidence, steps):
 @settings(max_examples=30)
 @given(models(), confidences, st.booleans())
 def test_a_certified_stop_covers_every_agent(scenario, confidence, knows_model):
-    target = simnet.bounds(scenario, [50], confidence=confidence).communicated[0]
+    # Without the model's help the radius is wider, and needs a target that it can reach in time.
+    step = 50 if knows_model else 25
+    target = simnet.bounds(scenario, [step], confidence=confidence).communicated[0]
     scenario["protocol"]["stop"] = {"target": target, "confidence": confidence}
     results = simnet.run(scenario if knows_model else scenario | {"assume": {}}, jobs=1)
-    assert results.summary.converged[0] > 0.9 or not knows_model
+    assert results.summary.converged[0] > 0.9
     assert results.replicates.query("converged == 1").radius.le(target).all()
     assert covers(results.agents.within_target.min(), confidence, 500)
 
