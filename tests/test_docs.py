@@ -1,11 +1,15 @@
-"""The commands and programs in the README and the docs run as written."""
+"""The commands and programs in the README and the docs run as written, and give their figures."""
 
 import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support import ROOT, command
+import yaml
+from support import RING6, ROOT, SCENARIOS, command, final, small
+
+import simnet
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -37,3 +41,95 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             assert f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower()
+
+
+def prose(page):
+    return " ".join((ROOT / page).read_text("utf-8").split())
+
+
+def figures_in(page, sentence):
+    """The numbers that stand where the sentence has a #."""
+    found = re.search(re.escape(sentence).replace(r"\#", r"(\d[\d,]*(?:\.\d+)?)"), prose(page))
+    assert found, f"{page} no longer says: {sentence}"
+    return [float(number.replace(",", "")) for number in found.groups()]
+
+
+def table_rows(page, heading):
+    """The cells of the table whose first column has this heading."""
+    text = (ROOT / page).read_text("utf-8")
+    table = re.search(rf"^\| {heading} \|.*\n\|[-:|]+\n((?:\|.*\n)+)", text, re.M)[1]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+
+
+def test_the_readmes_bytes():
+    ratio, residual, periodic = figures_in(
+        "README.md",
+        "within # times the pooled error for **# bytes**, where periodic consensus needs #.",
+    )
+    fixed_period = yaml.safe_load((SCENARIOS / "shootout.yaml").read_text("utf-8"))["sweep"][0]
+    swept = simnet.sweep(
+        SCENARIOS / "shootout.yaml", target=ratio, set={"sweep": fixed_period}, jobs=1
+    )
+    assert swept.best.bytes == periodic
+    summary = final(SCENARIOS / "shootout.yaml", jobs=1)
+    assert summary.pooled_ratio <= ratio
+    assert round(summary.bytes) == residual
+
+
+def test_the_readmes_plan():
+    planned, least = figures_in("README.md", "stops at step # where the true minimum is about #.")
+    assert simnet.plan(RING6, target=0.02, check=False).stop == planned
+    summary = simnet.sweep(
+        RING6,
+        zeta=[round(0.9 * least), round(1.1 * least)],
+        stop=[None],
+        set={"steps": int(planned), "replicates": 1500, "target": 0.02},
+        jobs=1,
+    ).summary
+    assert summary.within_target[0] < 0.95 < summary.within_target[1]
+
+
+def test_the_tutorials_figures():
+    results = simnet.run(RING6, jobs=1)
+    assert figures_in("docs/tutorial.md", "simulates # replicates") == [len(results.replicates)]
+    for page, sentence in [("README.md", "The #-cell sweep"), ("docs/tutorial.md", "the # cells")]:
+        assert figures_in(page, sentence) == [simnet.check(RING6).cells]
+    (stop,) = figures_in("docs/tutorial.md", "stop talking at step #, and is level from then on")
+    curves = results.curves.set_index("step")
+    assert curves.bytes.idxmax() == stop
+    np.testing.assert_allclose(curves.error.loc[:stop], curves.pooled_error.loc[:stop], rtol=1e-4)
+    np.testing.assert_allclose(curves.error.loc[stop:], curves.error[stop])
+
+
+def test_the_table_of_gains():
+    growing = {"period": 10, "start": 100, "growth": 1.4}
+    protocols = [
+        {"kind": "consensus", "period": 50, "start": 100, "rounds": 4},
+        {"kind": "consensus", "rounds": 4, **growing},
+        {"kind": "tree", **growing},
+        {"kind": "residual", **growing},
+    ]
+    for protocol, row in zip(protocols, table_rows("docs/protocols.md", "Step"), strict=True):
+        settings = {"protocol": protocol, "link": {"preset": "ieee802154"}, "record_every": 1620}
+        settings |= {} if protocol["kind"] == "residual" else {"replicates": 1}
+        summary = final(SCENARIOS / "shootout.yaml", set=settings, jobs=1)
+        counts = [f"{summary[name]:,.0f}" for name in ("payload_bytes", "messages", "bytes")]
+        assert counts == [row[1], row[3], row[4]]
+        assert summary.joules == pytest.approx(float(row[5]), rel=0.006)
+
+
+def test_the_coordinators_literal_bytes():
+    p, q = figures_in("docs/coordinator.md", "each worker of a star, with p = # and q = #.")
+    rows = table_rows("docs/coordinator.md", "Protocol")
+    assert len(rows) >= 8
+    for row in rows:
+        protocol = {"kind": "newton", "literal": True}
+        for code in re.findall("`(.*?)`", row[0]):
+            protocol |= yaml.safe_load(code) if ":" in code else {"kind": code}
+        if protocol["kind"] in ("newton", "csl"):
+            protocol.setdefault("rounds", int(q))
+        model = "linear" if protocol["kind"] == "pooling" else "logistic"
+        data = {"kind": model, "theta": [0.3] * int(p)}
+        star = {"kind": "star", "agents": 5}
+        summary = final(small(graph=star, steps=100, data=data, protocol=protocol))
+        assert f"{summary.uplink_bytes / 4:g}, {summary.downlink_bytes / 4:g}" == row[4], row[0]
