@@ -75,12 +75,12 @@ def ring6(**changes):
     return yaml.safe_load((ROOT / "scenarios" / "ring6.yaml").read_text("utf-8")) | changes
 
 
-def write_table():
+def write_table(path, rows, sites):
     import pandas as pd
 
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(size=(5_000_000, 4)).round(5), columns=[*"uvwy"])
-    table.assign(site=rng.integers(0, 200, len(table))).to_csv("table.csv", index=False)
+    table = pd.DataFrame(rng.normal(size=(rows, 4)).round(5), columns=[*"uvwy"])
+    table.assign(site=sites(rng, rows)).to_csv(path, index=False)
 
 
 def write_graph(path):
@@ -224,7 +224,14 @@ def files():
         "table of 5 million rows",
         table,
         [rival("pandas script", "pandas_table", "table.csv")],
-        prepare=write_table,
+        prepare=lambda: write_table("table.csv", 5_000_000, lambda rng, n: rng.integers(0, 200, n)),
+    )
+    # By Zipf's law: the largest site has 38% of the rows, and most have under ten.
+    yield Row(
+        "skewed table, a million rows",
+        {"graph": "star", "data": data | {"path": "skewed.csv"}, "protocol": "newton"},
+        [rival("pandas script", "pandas_table", "skewed.csv")],
+        prepare=lambda: write_table("skewed.csv", 10**6, lambda rng, n: rng.zipf(1.5, n) % 10_000),
     )
     for suffix in ("edgelist", "graphml", "gml", "json", "positions"):
         path = f"graph.{suffix}"

@@ -105,6 +105,6 @@ class GeneralisedSource(SyntheticSource):
                 )
             for r, rng in enumerate(for_y):
                 values[:, p, :, r] = self.family.sample(eta[r], rng)
-            return self.cut_to_size(Samples(values, p), steps)
+            return Samples(values, p)
 
         return read

@@ -63,12 +63,12 @@ class LinearSource(SyntheticSource):
                 y *= self.sigma_noise
             if not self.drift:
                 y += (self.theta @ x.reshape(len(steps), features, -1)).reshape(y.shape)
-                return self.cut_to_size(Samples(values, features), steps)
+                return Samples(values, features)
             moves = self.drift * standard_normals(walkers, (len(steps), outputs, features))
             path = latest + np.cumsum(moves, axis=0)
             latest = path[-1]
             y += np.einsum("tlnr,tnar->tlar", path, x)
-            return self.cut_to_size(Samples(values, features, truth=path[..., None, :]), steps)
+            return Samples(values, features, truth=path[..., None, :])
 
         return read
 

@@ -2,34 +2,60 @@
 
 import numpy as np
 
-from simnet.data.source import Samples
+from simnet.data.samples import Samples
 from simnet.estimation.families import Family
 from simnet.estimation.likelihood import Likelihood
+from simnet.estimation.runs import runs
+from simnet.schema.base import Array
 from simnet.schema.randomness import Purpose, generator
 
 
 class Rows:
-    """Each feature's rows lie together in memory, which makes weighting them much faster."""
+    """Room for `sizes` rows of each worker, one worker after another in each replicate."""
 
-    def __init__(self, width: int, batch: tuple[int, int], steps: int) -> None:
-        self._columns = np.empty((width, *batch[::-1], steps))
-        self._present = np.ones(self._columns.shape[1:], bool)
+    def __init__(self, width: int, sizes: Array, replicates: int) -> None:
+        self._sizes = np.tile(sizes, (replicates, 1))
+        self._first = _starts(self._sizes)
+        self._columns = np.empty((width, self._sizes.sum()))
+        self._present = np.ones(self._columns.shape[1], bool)
 
     def add(self, steps: range, samples: Samples) -> None:
-        rows = slice(steps.start - 1, steps.stop - 1)
-        self._columns[..., rows] = samples.values.transpose(1, 3, 2, 0)
-        if samples.present is not None:
-            self._present[..., rows] = samples.present.T
+        done = steps.start - 1
+        first = self._first[:, samples.drawing] + done
+        sizes = np.minimum(self._sizes[0, samples.drawing] - done, len(steps))
+        for size in np.unique(sizes):
+            alike = sizes == size
+            for array, new in (self._columns, samples.held), (self._present, samples.held_present):
+                if new is not None:
+                    values = new[:size] if alike.all() else new[:size].compress(alike, axis=-2)
+                    view, at = runs(array, first[:, alike].T.ravel(), size)
+                    view[at] = values.reshape(*values.shape[:-2], -1).T
 
     def shuffled(self, family: Family, seed: int, replicates: range) -> Likelihood:
-        """Pilots cut the rows into blocks, so they go in random order, the missing ones last."""
-        shape = self._present.shape
-        chances = np.array(
-            [generator(seed, Purpose.SHUFFLE, r).random(shape[1:]) for r in replicates]
-        )
-        order = np.argsort(chances + ~self._present).reshape(-1, shape[2])
-        order += shape[2] * np.arange(len(order))[:, None]
+        """Pilots cut the rows into blocks, so they go in random order, without the missing ones."""
+        order, count = self._random_order(seed, replicates), self._sizes
+        if not self._present.all():
+            order = order[self._present[order]]
+            owner = np.repeat(np.arange(count.size), count.ravel())
+            count = np.bincount(owner[self._present], minlength=count.size).reshape(count.shape)
         for column in self._columns:
-            column[...] = column.take(order).reshape(shape)
-        x = np.moveaxis(self._columns[:-1], 0, -1)
-        return Likelihood(family, x, self._columns[-1], self._present.sum(axis=-1))
+            column[: len(order)] = column.take(order)
+        return Likelihood(family, self._columns, _starts(count), count)
+
+    def _random_order(self, seed: int, replicates: range) -> Array:
+        """A permutation of each worker's places. Workers of one size are sorted together."""
+        chances = np.empty(len(self._present))
+        for replicate, own in zip(replicates, chances.reshape(len(replicates), -1), strict=True):
+            generator(seed, Purpose.SHUFFLE, replicate).random(out=own)
+        order, sizes = np.empty(len(chances), np.intp), self._sizes[0]
+        for size in np.unique(sizes[sizes > 0]):
+            first = self._first[:, sizes == size].ravel()
+            view, at = runs(chances, first, size)
+            ranks = np.argsort(view[at])
+            view, at = runs(order, first, size)
+            view[at] = np.add(ranks, first[:, None], out=ranks)
+        return order
+
+
+def _starts(count: Array) -> Array:
+    return np.asarray(np.cumsum(count).reshape(count.shape) - count)

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from simnet.data.samples import Samples as Samples
 from simnet.estimation.assumptions import Assume
 from simnet.estimation.families import GAUSSIAN, Family
 from simnet.schema.base import Array, Kind
@@ -17,29 +17,6 @@ def check_width(outputs: int, features: int, key: str) -> None:
     if outputs + features > MAX_WIDTH:
         problem = f"gives {features:,} features and {outputs:,} outputs; the limit is {MAX_WIDTH:,}"
         raise InputError(f"{problem} together.", key)
-
-
-@dataclass(frozen=True)
-class Samples:
-    """Consecutive steps of data, with axes (steps, entries, agents, replicates).
-
-    `values` holds each x above its y. `present` (steps, agents, replicates) is false, and the
-    values zero, where an agent drew nothing; None means that all drew. `truth`
-    (steps, l, n, 1, replicates) is given only when Θ moves.
-    """
-
-    values: Array
-    features: int
-    present: Array | None = None
-    truth: Array | None = None
-
-    @property
-    def x(self) -> Array:
-        return self.values[:, : self.features]
-
-    @property
-    def y(self) -> Array:
-        return self.values[:, self.features :]
 
 
 #: Given the next steps, in order from step 1, returns their samples.
@@ -56,8 +33,10 @@ class Source(ABC):
     family: Family = GAUSSIAN
     #: Whether replicates have different samples.
     random = True
-    #: How many samples each agent has, if they run out.
+    #: How many samples each agent has, if they run out. Any more that are read are dropped.
     rows: Array | None = None
+    #: Whether the reader leaves out the agents whose `rows` have run out; see `Samples.drawing`.
+    skips_finished = False
     #: If the truth is itself a fit, the norm of its standard errors.
     standard_error: float | None = None
     #: Whether Θ moves.

@@ -1,13 +1,15 @@
 """Samples and running sums of a chunk of replicates, in windows of bounded memory."""
 
+from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import replace
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from simnet.data.rows import Rows
-from simnet.data.source import Samples, Source
+from simnet.data.samples import Samples
+from simnet.data.source import Source
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.packing import sum_products
@@ -25,14 +27,15 @@ class _Window:
         self.steps, self.samples = steps, samples
         self._opening_sums, self._opening_count = sums, count
         self._sums: dict[int, Array] = {}
+        self._latest_count = steps.start - 1, count
         self.promised: WeakValueDictionary[int, Sums] = WeakValueDictionary()
 
     def packed(self, step: int) -> Array:
         if step not in self._sums:
             before = self.steps.start - 1
             known = max((other for other in self._sums if other < step), default=before)
-            block = self.samples.values[known - before : step - before]
-            total = sum_products(block, self.samples.features)
+            block = self.samples.held[known - before : step - before]
+            total = self.samples.widened(sum_products(block, self.samples.features))
             total += self._sums.get(known, self._opening_sums)
             total.flags.writeable = False
             if len(self._sums) == _KEPT_SUMS:
@@ -41,14 +44,34 @@ class _Window:
         return self._sums[step]
 
     def count(self, step: int) -> Array:
-        taken, present = step + 1 - self.steps.start, self.samples.present
-        added = taken if present is None else present[:taken].sum(axis=0)
-        return np.asarray(self._opening_count + added)
+        before, present = self.steps.start - 1, self.samples.held_present
+        known, count = self._latest_count
+        if known > step:
+            known, count = before, self._opening_count
+        if known < step:
+            if present is None:
+                count = count + (step - known) * self.samples.drawing[:, None]
+            else:
+                count = count + self.samples.widened(present[known - before : step - before].sum(0))
+            self._latest_count = step, count
+        return count
+
+    def part(self, steps: range, agents: slice, replicates: slice) -> Samples:
+        samples, (start, stop, _) = self.samples, agents.indices(len(self.samples.drawing))
+        rows = slice(max(0, steps.start - self.steps.start), steps.stop - self.steps.start)
+        at = rows, ..., slice(self._held_before[start], self._held_before[stop]), replicates
+        present = None if samples.held_present is None else samples.held_present[at]
+        return Samples(samples.held[at], samples.features, present, None, samples.drawing[agents])
+
+    @cached_property
+    def _held_before(self) -> Array:
+        return np.append(0, np.cumsum(self.samples.drawing))
 
 
 class Stream:
     """The data that all cells of a sweep share, readable at any step not yet released.
 
+    A window holds only the agents that still draw, so windows lengthen as their rows run out.
     `awake` gives, for some steps, where an agent is up to take its sample.
     """
 
@@ -70,11 +93,15 @@ class Stream:
         self._likelihood: Likelihood | None = None
         self._theta = source.theta[..., None, None]
         self._read, self._awake = source.open(replicates), awake
-        per_step = (self.outputs + self.features) * agents * len(replicates)
-        length = max(1, WINDOW_NUMBERS // per_step, min(record_every, 8))
-        # Windows that end on records need no sums of their own.
-        self.window_steps = length // record_every * record_every or length
-        self._windows: dict[int, _Window] = {}
+        self._record_every = record_every
+        self._last_steps = (
+            np.full(agents, steps) if source.rows is None else source.rows.clip(0, steps)
+        )
+        #: The length of the next window. Windows end on multiples of their length.
+        self.window_steps = self._steps_that_fit(self.drawing(1))
+        narrow = source.skips_finished and not awake
+        self._steps_at_once = steps if narrow else self._steps_that_fit(self.drawing(0))
+        self._windows: list[_Window] = []
         self._newest: _Window | None = None
         self._nothing = Sums.zeros(self.outputs, self.features, self.batch)
         if self.family != GAUSSIAN:
@@ -100,24 +127,26 @@ class Stream:
         moving = window.samples.truth
         return self._theta if moving is None else np.asarray(moving[step - window.steps.start])
 
+    def drawing(self, step: int, agents: slice = slice(None)) -> Array:
+        """Whose rows last until `step`."""
+        return np.asarray(self._last_steps[agents] >= step)
+
     def samples(self, steps: range, agents: slice, replicates: slice) -> Samples:
-        values = np.empty((0, self.features + self.outputs, *self.batch))[..., agents, replicates]
-        parts, presence = [values], [np.ones(values[:, 0].shape, bool)]
-        step = steps.start
+        drawing = self.drawing(steps.start, agents)
+        if not (steps and np.count_nonzero(drawing)):
+            shape = len(steps), self.features + self.outputs, 0, len(self._replicates[replicates])
+            return Samples(np.empty(shape), self.features, drawing=np.zeros_like(drawing))
+        parts, step = [], steps.start
         while step < steps.stop:
             window = self._window(step)
-            rows = slice(step - window.steps.start, steps.stop - window.steps.start)
-            parts.append(window.samples.values[rows, :, agents, replicates])
-            present = window.samples.present
-            everyone = np.ones(parts[-1][:, 0].shape, bool)
-            presence.append(everyone if present is None else present[rows, agents, replicates])
+            parts.append(window.part(steps, agents, replicates).held_for(drawing))
             step = window.steps.stop
-        return Samples(np.concatenate(parts), self.features, np.concatenate(presence))
+        return Samples.joined(parts)
 
     def keep_rows(self) -> bool:
         """Keep every sample for `likelihood`. False if some have already gone by."""
         if self._rows is None and self._newest is None:
-            self._rows = Rows(self.outputs + self.features, self.batch, self.steps)
+            self._rows = Rows(self.outputs + self.features, self._last_steps, self.batch[1])
         return self._rows is not None
 
     def likelihood(self) -> Likelihood:
@@ -134,28 +163,45 @@ class Stream:
 
     def release(self, step: int) -> None:
         """Forget the samples before `step`, once the sums still promised from them are made."""
-        for index in [i for i, window in self._windows.items() if window.steps.stop <= step]:
-            for _, sums in sorted(self._windows.pop(index).promised.items()):
+        while self._windows and self._windows[0].steps.stop <= step:
+            for _, sums in sorted(self._windows.pop(0).promised.items()):
                 sums.packed  # noqa: B018
+
+    def _steps_that_fit(self, drawing: Array) -> int:
+        per_step = (self.outputs + self.features) * max(1, int(drawing.sum())) * self.batch[1]
+        length = max(1, WINDOW_NUMBERS // per_step, min(self._record_every, 8))
+        # Windows that end on records need no sums of their own.
+        return length // self._record_every * self._record_every or length
 
     def _window(self, step: int) -> _Window:
         while self._newest is None or self._newest.steps.stop <= step:
             self._extend()
-        return self._windows[(step - 1) // self.window_steps]
+        window = self._windows[bisect_right(self._windows, step, key=lambda each: each.steps.stop)]
+        assert step >= window.steps.start, "the step was released"
+        return window
 
     def _extend(self) -> None:
         last = self._newest
         done = last.steps[-1] if last else 0
-        steps = range(done + 1, min(done + self.window_steps, self.steps) + 1)
-        samples = self._read(steps)
-        if self._awake:
-            awake = self._awake(steps)
-            present = awake if samples.present is None else awake & samples.present
-            samples = replace(samples, values=samples.values * present[:, None], present=present)
+        end = min((done // self.window_steps + 1) * self.window_steps, self.steps)
+        steps, drawing = range(done + 1, end + 1), self.drawing(done + 1)
+        parts = [
+            self._draw(steps[first : first + self._steps_at_once], drawing)
+            for first in range(0, len(steps), self._steps_at_once)
+        ]
+        samples = parts[0] if len(parts) == 1 else Samples.joined(parts)
         if self._rows:
             self._rows.add(steps, samples)
         sums = last.packed(done) if last else self._nothing.packed
         count = last.count(done) if last else self.count(0)
-        self._newest = self._windows[done // self.window_steps] = _Window(
-            steps, samples, sums, count
-        )
+        self._newest = _Window(steps, samples, sums, count)
+        self._windows.append(self._newest)
+        self.window_steps = self._steps_that_fit(self.drawing(end + 1))
+
+    def _draw(self, steps: range, drawing: Array) -> Samples:
+        samples, last_steps = self._read(steps).held_for(drawing), self._last_steps[drawing]
+        if np.any(last_steps < steps[-1]):
+            samples = samples.where(
+                np.arange(steps.start, steps.stop)[:, None, None] <= last_steps[:, None]
+            )
+        return samples.where(samples.narrowed(self._awake(steps))) if self._awake else samples

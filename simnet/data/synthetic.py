@@ -1,13 +1,12 @@
 """What all synthetic data share: Θ, the features' means and scales, and the agents' sizes."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from simnet.data.patterns import Profile, ProfileValues
-from simnet.data.source import INTERCEPT, Data, Samples, Source, check_width
+from simnet.data.source import INTERCEPT, Data, Source, check_width
 from simnet.schema.base import AS_SETTINGS, Array, Count, Matrix, Section, also_accepts
 from simnet.schema.errors import InputError, under
 from simnet.schema.randomness import Purpose, generator
@@ -27,7 +26,10 @@ Theta = Annotated[Matrix, WrapValidator(_matrix_or_shape), AS_SETTINGS, also_acc
 
 
 class Synthetic(Data):
-    """`rows` gives each agent a number of samples after which it draws no more."""
+    """`rows` gives each agent a number of samples after which it draws no more.
+
+    The generators go on drawing for it, so that `rows` changes no other agent's samples.
+    """
 
     sigma_x: Profile = 1.0
     mean: Profile = 0.0
@@ -64,13 +66,6 @@ class SyntheticSource(Source):
             x *= self.sigma_x.at(steps)
         if self.mean.low or self.mean.high:
             x += self.mean.at(steps)
-
-    def cut_to_size(self, samples: Samples, steps: range) -> Samples:
-        if self.rows is None:
-            return samples
-        present = np.array(steps)[:, None, None] <= self.rows[:, None]
-        present = np.broadcast_to(present, samples.values[:, 0].shape)
-        return replace(samples, values=samples.values * present[:, None], present=present)
 
 
 def _sizes(rows: Profile, agents: int) -> Array:

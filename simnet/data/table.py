@@ -145,18 +145,15 @@ def _mismatch(strays: list[str], idle: list[str]) -> str:
 
 
 class TableSource(Source):
-    random = False
+    random, skips_finished = False, True
 
     def __init__(
         self, table: Table, values: Array, owner: Array, agents: int, notes: list[str]
     ) -> None:
         self.feature_names, self.output_names = table.feature_names, table.response
         self.notes, self.family = notes, OF_TABLES[table.family]
-        features = len(self.feature_names)
         with under("features"):
-            self.theta, self.standard_error = pooled_fit(
-                values[:features], values[features:], self.feature_names, self.family
-            )
+            self.theta, self.standard_error = pooled_fit(values, self.feature_names, self.family)
         narrow = owner.astype(np.min_scalar_type(agents))  # NumPy sorts these by radix.
         self._values = values.take(np.argsort(narrow, kind="stable"), axis=1)
         self.rows = self._rows = np.bincount(owner, minlength=agents)
@@ -165,13 +162,10 @@ class TableSource(Source):
         first_row = np.cumsum(self._rows) - self._rows
 
         def read(steps: range) -> Samples:
-            offset = np.array(steps)[:, None] - 1
-            present = offset < self._rows
-            values = np.where(present, self._values[:, (first_row + offset) * present], 0)
-            return Samples(
-                np.repeat(values.swapaxes(0, 1)[..., None], len(replicates), axis=-1),
-                len(self.feature_names),
-                np.repeat(present[..., None], len(replicates), axis=-1),
-            )
+            drawing = self._rows >= steps.start
+            rows = first_row[drawing] + np.arange(steps.start - 1, steps.stop - 1)[:, None]
+            values = self._values.take(rows, axis=1, mode="clip").swapaxes(0, 1)
+            values = np.repeat(values[..., None], len(replicates), axis=-1)
+            return Samples(values, len(self.feature_names), drawing=drawing)
 
         return read

@@ -108,7 +108,8 @@ class SimulatedAgent(Agent):
 
     def samples_until(self, step: int) -> Wait[Samples]:
         steps = range(self.step + 1, step + 1)
-        yield from self._wait_for(step, needs_from=min(steps.start, step))
+        draws = np.count_nonzero(self._stream.drawing(steps.start, self._part[0]))
+        yield from self._wait_for(step, needs_from=min(steps.start, step) if draws else step)
         return self._stream.samples(steps, *self._part)
 
     def likelihood(self) -> Wait[Likelihood]:

@@ -1,7 +1,7 @@
 """The likelihoods of many workers, evaluated and maximised together."""
 
-import itertools
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from simnet.estimation.families import Family
 from simnet.estimation.matrices import dot
+from simnet.estimation.runs import runs
 from simnet.estimation.solve import solve_definite
 from simnet.schema.base import Array
 
@@ -34,17 +35,32 @@ class Fit(NamedTuple):
     hessian: Array
 
 
+class Moments(NamedTuple):
+    """Of each feature and then y, over a worker's rows: (p + 1, workers, replicates)."""
+
+    sums: Array
+    squares: Array
+
+
+class _Tile(NamedTuple):
+    """`values` is (workers, p + 1, rows), padded with zeros where not `real`."""
+
+    workers: slice
+    values: Array
+    real: Array | None
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Each worker's rows: x (replicates, workers, rows, p) and y (replicates, workers, rows).
+    """A worker has `count` rows, from `first` on, of `columns` (p + 1, rows): x above y.
 
-    The first `count` (replicates, workers) rows are real and the rest are zero. The batch comes
-    first here, since BLAS does the sums over rows; results have it last, as everywhere else.
+    `first` and `count` are (replicates, workers). The batch comes first here, since BLAS does the
+    sums over rows; results have it last, as everywhere else.
     """
 
     family: Family
-    x: Array
-    y: Array
+    columns: Array
+    first: Array
     count: Array
     settled: float = _SETTLED
 
@@ -53,11 +69,29 @@ class Likelihood:
         return self.count.T.astype(float)
 
     @cached_property
-    def _flat(self) -> tuple[Array, Array, Array | None]:
-        rows = self.y.shape[-1]
-        real = np.arange(rows) < self.count.reshape(-1, 1)
-        x = self.x.reshape(len(real), rows, self.x.shape[-1])
-        return x, self.y.reshape(real.shape), None if real.all() else real
+    def _longest_first(self) -> Array:
+        """The order in which workers are visited, so that those in one tile need little padding."""
+        return np.argsort(-self.count.ravel(), kind="stable")
+
+    def _tiles(self, chosen: Array) -> Iterator[_Tile]:
+        """The rows of the chosen workers, who come longest first, in pieces that fit the cache."""
+        first, count = self.first.take(chosen), self.count.take(chosen)
+        room, visited = max(1, _TILE_NUMBERS // (len(self.columns) - 1)), 0
+        while visited < len(chosen) and (longest := int(count[visited])):
+            some = slice(visited, visited := visited + max(1, room // longest))
+            for done in range(0, longest, room):
+                length = min(room, longest - done)
+                yield self._tile(some, first[some] + done, count[some] - done, length)
+
+    def _tile(self, workers: slice, first: Array, count: Array, length: int) -> _Tile:
+        # The very last rows have their padding before them.
+        start = np.minimum(first, self.columns.shape[1] - length)
+        view, at = runs(self.columns, start, length)
+        if count[-1] >= length:
+            return _Tile(workers, view[at], None)
+        row = np.arange(length) + (start - first)[:, None]
+        real = (row >= 0) & (row < count[:, None])
+        return _Tile(workers, np.where(real[:, None], view[at], 0), real)
 
     def _batched(self, flat: Array) -> Array:
         return flat.reshape(*flat.shape[:-1], *self.count.shape).swapaxes(-1, -2)
@@ -69,7 +103,9 @@ class Likelihood:
     def at(self, theta: Array, where: Array | None = None, hessian: bool = True) -> Derivatives:
         """At θ (p, workers, replicates). Zero outside `where`; the Hessian too, unless wanted."""
         size, p = self.count.size, len(theta)
-        chosen = np.arange(size) if where is None else np.flatnonzero(self._flattened(where))
+        chosen = self._longest_first
+        if where is not None:
+            chosen = chosen.compress(self._flattened(where)[chosen])
         whole = np.zeros(size), np.zeros((p, size)), np.zeros((p, p, size))
         parts = self._evaluate(self._flattened(theta)[:, chosen], chosen, hessian)
         for array, part in zip(whole, parts, strict=True):
@@ -77,35 +113,35 @@ class Likelihood:
         return Derivatives(*map(self._batched, whole))
 
     def _evaluate(self, theta: Array, chosen: Array, with_hessian: bool = True) -> Derivatives:
-        all_x, all_y, real = self._flat
         size, p = len(chosen), len(theta)
         loss, gradient, hessian = np.zeros(size), np.zeros((size, 1, p)), np.zeros((size, p, p))
-        length = max(1, min(all_y.shape[1], _TILE_NUMBERS // p))
-        tile = max(1, _TILE_NUMBERS // (length * p))
-        for first, first_row in itertools.product(
-            range(0, size, tile), range(0, all_y.shape[1], length)
-        ):
-            part, rows = slice(first, first + tile), slice(first_row, first_row + length)
-            some = part if size == len(all_x) else chosen[part]
-            x = np.ascontiguousarray(all_x.swapaxes(1, 2)[some, :, rows])
+        for some, values, real in self._tiles(chosen):
+            x, y = np.ascontiguousarray(values[:, :-1]), np.ascontiguousarray(values[:, -1])
             with np.errstate(all="ignore"):
-                terms = self.family.terms((theta.T[part, None] @ x)[:, 0], all_y[some, rows])
-                each, slope, curvature = (
-                    terms if real is None else np.where(real[some, rows], terms, 0)
-                )
-                loss[part] += each.sum(axis=1)
-                gradient[part] += slope[:, None] @ x.swapaxes(1, 2)
+                terms = self.family.terms((theta.T[some, None] @ x)[:, 0], y)
+                each, slope, curvature = terms if real is None else np.where(real, terms, 0)
+                loss[some] += each.sum(axis=1)
+                gradient[some] += slope[:, None] @ x.swapaxes(1, 2)
                 if with_hessian:
-                    hessian[part] += (x * curvature[:, None]) @ x.swapaxes(1, 2)
+                    hessian[some] += (x * curvature[:, None]) @ x.swapaxes(1, 2)
         return Derivatives(loss, gradient[:, 0].T, hessian.transpose(1, 2, 0))
+
+    @cached_property
+    def moments(self) -> Moments:
+        sums, squares = np.zeros((2, self.count.size, len(self.columns)))
+        for some, values, _ in self._tiles(self._longest_first):
+            sums[some] += np.einsum("bcr->bc", values)
+            squares[some] += np.einsum("bcr,bcr->bc", values, values)
+        back = np.argsort(self._longest_first, kind="stable")
+        return Moments(*(self._batched(each.take(back, axis=0).T) for each in (sums, squares)))
 
     @cached_property
     def fit(self) -> Fit:
         """Each worker's maximum-likelihood estimate."""
-        mean = self.y.sum(axis=-1) / np.maximum(self.count, 1)
-        has_intercept = np.sum(self.x[..., 0] == 1, axis=-1) == self.count
-        start = np.zeros((self.x.shape[-1], *mean.T.shape))
-        start[0] = (self.family.first_guess(mean) * has_intercept).T
+        (sums, squares), rows = self.moments, self.rows
+        has_intercept = (sums[0] == rows) & (squares[0] == rows)  # A mean of 1, and no spread.
+        start = np.zeros(sums[:-1].shape)
+        start[0] = self.family.first_guess(sums[-1] / np.maximum(rows, 1)) * has_intercept
         return self.minimise(start)
 
     def minimise(self, start: Array, tilt: Array | None = None, pull: Array | None = None) -> Fit:
@@ -120,7 +156,7 @@ class Likelihood:
         pulls = np.zeros(size) if pull is None else self._flattened(pull)
         theta, step, best = origin.copy(), np.zeros_like(origin), np.full(size, np.inf)
         valid, steps, hessians = np.zeros(size, bool), np.zeros(size, int), np.zeros((p, p, size))
-        live = np.arange(size)
+        live = self._longest_first
         for _ in range(_MOST_EVALUATIONS):
             trial = theta[:, live] - step[:, live]
             loss, gradient, hessian = self._evaluate(trial, live)
@@ -149,10 +185,7 @@ class Likelihood:
     @cached_property
     def _reach(self) -> Array:
         """The root mean square of each feature, (p, batch)."""
-        x = self._flat[0]
-        return np.asarray(
-            np.sqrt(np.einsum("brp,brp->pb", x, x) / np.maximum(self.count.ravel(), 1))
-        )
+        return self._flattened(np.sqrt(self.moments.squares[:-1] / np.maximum(self.rows, 1)))
 
     def _is_settled(self, theta: Array, step: Array, chosen: Array) -> Array:
         reach = self._reach[:, chosen]
@@ -161,40 +194,15 @@ class Likelihood:
 
     def part(self, workers: slice, replicates: slice) -> "Likelihood":
         at = replicates, workers
-        return Likelihood(self.family, self.x[at], self.y[at], self.count[at])
+        return replace(self, first=self.first[at], count=self.count[at])
 
     def block(self, number: int, blocks: int) -> "Likelihood":
         """One of `blocks` nearly equal runs of each worker's rows."""
-        first, stop = (self.count * edge // blocks for edge in (number, number + 1))
-        if np.ptp(self.count) == 0:
-            rows = slice(first.flat[0], stop.flat[0])
-            return Likelihood(self.family, self.x[:, :, rows], self.y[:, :, rows], stop - first)
-        return self.reordered(first[..., None] + np.arange((stop - first).max()), stop - first)
-
-    def reordered(self, order: Array, count: Array) -> "Likelihood":
-        """With the rows that the first `count` entries of `order` name."""
-        real = np.arange(order.shape[-1]) < count[..., None]
-        replicate, worker = np.indices(count.shape)[..., None]
-        at = replicate, worker, order * real
-        flat = np.ravel_multi_index(at, self.y.shape)
-        columns = np.empty((self.x.shape[-1] + 1, *order.shape))
-        for column, source in zip(columns, [*np.moveaxis(self.x, -1, 0), self.y], strict=True):
-            np.ascontiguousarray(source).take(flat, out=column, mode="wrap")
-        columns[:, ~real] = 0
-        return Likelihood(
-            self.family, np.moveaxis(columns[:-1], 0, -1), columns[-1], count, self.settled
-        )
+        start, stop = (self.count * edge // blocks for edge in (number, number + 1))
+        return replace(self, first=self.first + start, count=stop - start)
 
     def pooled(self) -> "Likelihood":
         """All rows of each replicate, as those of one worker."""
-        replicates, workers, rows, p = self.x.shape
-        x, y = self.x.reshape(replicates, 1, -1, p), self.y.reshape(replicates, 1, -1)
-        whole = Likelihood(
-            self.family, x, y, self.count.sum(axis=1, keepdims=True), _SETTLED_FOR_REFERENCE
-        )
-        if self._flat[2] is None:
-            return whole
-        padding = ~self._flat[2].reshape(replicates, 1, workers * rows)
-        return whole.reordered(
-            np.argsort(padding, kind="stable")[..., : whole.count.max()], whole.count
-        )
+        assert np.all(np.diff(self.first) == self.count[:, :-1]), "the rows have gaps"
+        count = self.count.sum(axis=1, keepdims=True)
+        return replace(self, first=self.first[:, :1], count=count, settled=_SETTLED_FOR_REFERENCE)

@@ -36,12 +36,12 @@ def sum_products(samples: Array, features: int) -> Array:
     """Packed α = Σ y xᵀ and β = Σ x xᵀ of `samples` (steps, n + l, ...), each x above its y."""
     steps, width, *batch = samples.shape
     outputs = width - features
-    flat = samples.reshape(steps, width, -1)
+    flat = samples.reshape(steps, width, math.prod(batch))
     if flat.shape[2] < 32 or (features > 16 and steps > 4):
         each = np.ascontiguousarray(flat.transpose(2, 1, 0))
         products = each[:, :features] @ each.swapaxes(1, 2)
         upper: Array = products.transpose(1, 2, 0)[trapezoid(outputs, features)]
-        return upper.reshape(-1, *batch)
+        return upper.reshape(len(upper), *batch)
     packed = np.empty((packed_size(outputs, features), flat.shape[2]))
     for row, first in enumerate(positions(outputs, features).diagonal()):
         np.einsum("tb,tjb->jb", flat[:, row], flat[:, row:], out=packed[first:][: width - row])

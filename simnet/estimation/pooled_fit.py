@@ -14,12 +14,13 @@ from simnet.schema.errors import InputError, listed
 WORST_CONDITION = (1e-3 / EPSILON) ** 0.5
 
 
-def pooled_fit(x: Array, y: Array, names: Sequence[str], family: Family) -> tuple[Array, float]:
-    """The fitted Θ (l, n) for x (n, rows) and y (l, rows), and the norm of its standard errors."""
-    by_least_squares = _by_qr(x, y, names)
+def pooled_fit(columns: Array, names: Sequence[str], family: Family) -> tuple[Array, float]:
+    """The fitted Θ (l, n) for x above y (n + l, rows), and the norm of its standard errors."""
+    by_least_squares = _by_qr(columns[: len(names)], columns[len(names) :], names)
     if family == GAUSSIAN:
         return by_least_squares
-    fit = Likelihood(family, x.T[None, None], y[None], np.array([[x.shape[1]]])).pooled().fit
+    first, count = np.array([[0]]), np.array([[columns.shape[1]]])
+    fit = Likelihood(family, np.ascontiguousarray(columns), first, count).pooled().fit
     if not fit.valid.all():
         raise InputError(
             "the pooled likelihood has no maximum: some features separate the responses perfectly. "

@@ -28,7 +28,7 @@ class Aee(Coordinated):
         fit, gaussian = data.fit, data.family == GAUSSIAN
         left_out = ~fit.valid & (data.rows > 0)
         agent.report("left_out", left_out)
-        squares = (np.sum(data.y**2, axis=-1).T * fit.valid)[None][: int(gaussian)]
+        squares = (data.moments.squares[-1] * fit.valid)[None][: int(gaussian)]
         counts = np.array([data.rows * fit.valid, ~left_out])
         message = apply(fit.hessian, fit.theta), triangle(fit.hessian), squares, counts
         up = yield from agent.reduce(message, (FLOAT64, FLOAT64, FLOAT64, COUNTS))

@@ -5,13 +5,31 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from simnet.data.samples import Samples
+from simnet.estimation.packing import sum_products
 from simnet.estimation.sums import Sums
 from simnet.protocols.agent import Agent, Wait
 from simnet.protocols.base import Scheduled
 from simnet.schema.base import Array, Positive
 
-#: Samples are fetched this many steps at a time, so that a long wait holds few of them.
-BLOCK_STEPS = 64
+_BLOCK_STEPS = 64
+
+
+class Blocks:
+    """Fetches samples a block at a time, so that a long wait holds few of them.
+
+    The fewer agents still draw, the more steps a block has.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._steps = agent, _BLOCK_STEPS
+
+    def towards(self, step: int) -> Wait[Samples]:
+        agent = self._agent
+        samples = yield from agent.samples_until(min(step, agent.step + self._steps))
+        drawing = samples.held.shape[2]
+        self._steps = _BLOCK_STEPS * agent.batch[0] // drawing if drawing else agent.steps
+        return samples
 
 
 class Forgetful(Scheduled):
@@ -24,7 +42,7 @@ class Memory:
     """`fading` is the weight that the last call left to all that came before it."""
 
     def __init__(self, agent: Agent, forgetting: float = 1, with_squares: bool = False) -> None:
-        self._agent, self._forgetting = agent, forgetting
+        self._agent, self._forgetting, self._blocks = agent, forgetting, Blocks(agent)
         self._from_samples = with_squares or forgetting < 1
         self._sums = Sums.zeros(agent.outputs, agent.features, agent.batch)
         #: Σ ‖y‖², if it was asked for.
@@ -38,12 +56,15 @@ class Memory:
             return (yield from agent.observe_until(step))
         self.fading = self._forgetting ** (step - agent.step)
         while agent.step < step:
-            samples = yield from agent.samples_until(min(step, agent.step + BLOCK_STEPS))
-            ages = np.arange(len(samples.x))[::-1, None, None, None]
-            x, y = (part * self._forgetting ** (ages / 2) for part in (samples.x, samples.y))
-            fading = self._forgetting ** len(ages)
-            self._sums = fading * self._sums + Sums.of_samples(x, y)
-            self.squares = fading * self.squares + np.einsum("tl...,tl...->...", y, y)
+            samples = yield from self._blocks.towards(step)
+            fading = self._forgetting ** len(samples.held)
+            self._sums, self.squares = fading * self._sums, fading * self.squares
+            if samples.held.size:
+                ages = np.arange(len(samples.held))[::-1, None, None, None]
+                faded = samples.held * self._forgetting ** (ages / 2)
+                y = faded[:, agent.features :]
+                self._sums += self._sums.like(samples.widened(sum_products(faded, agent.features)))
+                self.squares += samples.widened(np.einsum("tl...,tl...->...", y, y))
         return self._sums
 
     def residual_squares(self, theta: Array) -> Array:

@@ -32,12 +32,13 @@ class Pooling(Coordinated):
 
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()
-        family, y = data.family, data.y.T
+        family = data.family
         if family == GAUSSIAN:
             at_zero = data.at(np.zeros((agent.features, 1, 1)))
             statistics = (-at_zero.gradient, triangle(at_zero.hessian), 2 * at_zero.loss)
         else:
-            statistics = (y.sum(axis=0)[None], y[:0], y[:0])
+            y = data.moments.sums[-1:]
+            statistics = (y, y[:0], y[:0])
         counts = np.array([data.rows, np.ones(agent.batch)])
         up = yield from agent.reduce((*statistics, counts), (FLOAT64, FLOAT64, FLOAT64, COUNTS))
         theta = None

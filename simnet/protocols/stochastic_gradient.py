@@ -4,11 +4,12 @@ from abc import abstractmethod
 
 import numpy as np
 
+from simnet.data.samples import Samples
 from simnet.estimation.matrices import apply
 from simnet.network.codecs import FLOAT64, AnyCodec
 from simnet.protocols.agent import Agent, Process, Wait
 from simnet.protocols.base import Scheduled
-from simnet.protocols.memory import BLOCK_STEPS
+from simnet.protocols.memory import Blocks
 from simnet.schema.base import Array, Count, Positive
 
 
@@ -39,19 +40,29 @@ class StochasticGradient(Scheduled):
 
     def run(self, agent: Agent) -> Process:
         theta: Array = np.zeros((agent.outputs, agent.features, *agent.batch))
-        innovation, energy = np.zeros_like(theta), np.zeros(agent.batch)
+        energy, blocks = np.zeros(agent.batch), Blocks(agent)
         for phase, step in enumerate(self.phases(agent.steps), 1):
-            while agent.step < step:
-                samples = yield from agent.samples_until(min(step, agent.step + BLOCK_STEPS))
-                power = np.einsum("tn...,tn...->t...", samples.x, samples.x)
-                energies = energy + np.cumsum(power, axis=0) / agent.features
-                rates = (
-                    self.step_size or (self.gain / (energies + self.gain * power + 1e-300))[:, None]
-                )
-                energy = energies[-1]
-                for x, y, move in zip(samples.x, samples.y, rates * samples.x, strict=True):
-                    theta = theta + innovation
-                    innovation = (y - apply(theta, x))[:, None] * move
-            theta = yield from self.combine(agent, theta, innovation, phase)
             innovation = np.zeros_like(theta)
+            while agent.step < step:
+                samples = yield from blocks.towards(step)
+                theta, innovation, energy = self._learn(samples, theta + innovation, energy)
+            theta = yield from self.combine(agent, theta, innovation, phase)
             agent.publish(theta)
+
+    def _learn(self, samples: Samples, theta: Array, energy: Array) -> tuple[Array, Array, Array]:
+        """Θ before the last sample, that sample's innovation, and Σ ‖x‖²/n so far."""
+        if not samples.held.size:
+            return theta, np.zeros_like(theta), energy
+        xs, ys = samples.held[:, : samples.features], samples.held[:, samples.features :]
+        power = np.einsum("tn...,tn...->t...", xs, xs)
+        energies = samples.narrowed(energy) + np.cumsum(power, axis=0) / samples.features
+        rates = self.step_size or (self.gain / (energies + self.gain * power + 1e-300))[:, None]
+        moved = samples.narrowed(theta)
+        for x, y, move in zip(xs, ys, rates * xs, strict=True):
+            before, innovation = moved, (y - apply(moved, x))[:, None] * move
+            moved = before + innovation
+        return (
+            samples.widened(before, theta),
+            samples.widened(innovation),
+            samples.widened(energies[-1], energy),
+        )
