@@ -69,9 +69,10 @@ def test_the_pooled_fit_matches_statsmodels(family, protocol, engine, small_piec
     np.testing.assert_allclose(estimates_of(results)[0], fitted(family, x, y).params, atol=1e-6)
 
 
-def test_aee_is_least_squares_on_the_workers_that_have_a_fit(small_pieces):
+@both_engines
+def test_aee_is_least_squares_on_the_workers_that_have_a_fit(engine, small_pieces):
     scenario, agent, x, y = table()
-    estimates = simnet.run(scenario | {"protocol": "aee"}).estimates
+    estimates = simnet.run(scenario | {"protocol": "aee"}, engine=engine).estimates
     reference = fitted("gaussian", x[agent != 2], y[agent != 2])
     np.testing.assert_allclose(estimates.value[:2], reference.params)
     np.testing.assert_allclose(estimates.standard_error.dropna(), reference.bse)
@@ -204,3 +205,13 @@ def test_work_follows_the_rows(kind, engine, small_pieces, monkeypatch):
     assert sum(fetched) < 1.5 * rows
     assert len(fetched) < (10 if engine == "batched" else 300)
     assert sum(evaluated) < 8 * rows
+
+
+def test_an_agent_that_has_finished_holds_no_windows_back(small_pieces, monkeypatch):
+    released, release = [], Stream.release
+    monkeypatch.setattr(
+        Stream, "release", lambda s, step: released.append(step) or release(s, step)
+    )
+    protocol = {"kind": "tree", "period": 2000, "forgetting": 0.999}
+    simnet.run(table([2000, 3])[0] | {"protocol": protocol}, engine="agents", jobs=1)
+    assert max(released) > 1500
