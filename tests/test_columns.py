@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import estimates_of, final, small
+from support import estimates_of, final, samples_of, small
 
 import simnet
 
@@ -11,7 +11,10 @@ THETA = np.array([[1.0, -2.0, 0.5], [0.3, 0, 1]])
 
 def test_the_errors_of_one_replicate_follow_from_its_estimates():
     data = {"kind": "linear", "theta": THETA.tolist()}
-    results = simnet.run(small(data=data, replicates=1, graph={"kind": "path", "agents": 6}))
+    scenario = small(data=data, replicates=1, graph={"kind": "path", "agents": 6})
+    results, samples = simnet.run(scenario), samples_of(scenario)
+    x, y = (part[..., 0].transpose(2, 0, 1) for part in (samples.x, samples.y))
+    local, pooled = (np.linalg.pinv(x) @ y).mT, np.linalg.lstsq(np.vstack(x), np.vstack(y))[0].T
     differences = estimates_of(results).reshape(6, 2, 3) - THETA
     errors = np.linalg.norm(differences, 2, axis=(1, 2))
     expected = {
@@ -19,13 +22,44 @@ def test_the_errors_of_one_replicate_follow_from_its_estimates():
         "error_worst": errors.max(),
         "error_q95": np.quantile(errors, 0.95),
         "mse": np.sum(differences**2) / 6,
+        "local_error": np.linalg.norm(local - THETA, 2, axis=(1, 2)).mean(),
+        "pooled_error": np.linalg.norm(pooled - THETA, 2),
+        "distance_to_pooled": np.linalg.norm(differences + THETA - pooled, 2, axis=(1, 2)).mean(),
     }
     for table in (results.summary, results.replicates, results.curves):
         last = table.iloc[-1].filter(expected).to_dict()
-        assert len(last) >= 3
+        assert len(last) >= 6
         assert last == pytest.approx({name: expected[name] for name in last})
     np.testing.assert_allclose(results.agents.error, errors)
     assert results.summary[["error_low", "error_high"]].isna().all(axis=None)
+
+
+def test_within_target_counts_the_agents_whose_error_is_at_most_that():
+    errors = simnet.run(small(replicates=1)).agents.error
+    for factor, share in [(0.999, 0.75), (1.001, 1)]:
+        assert final(small(replicates=1, target=factor * errors.max())).within_target == share
+
+
+def test_the_interval_of_an_error_ends_at_zero():
+    curves = simnet.run(small()).curves
+    assert (curves.error_high > 2 * curves.error).any()
+    np.testing.assert_allclose(
+        curves.error_low, np.maximum(2 * curves.error - curves.error_high, 0)
+    )
+
+
+def test_a_drifting_theta_is_scored_against_that_of_the_latest_sample():
+    data = {"kind": "linear", "theta": [1], "drift": 0.5, "sigma_noise": 0}
+    summary = final(small(data=data, protocol={"kind": "tree", "forgetting": 1e-12}))
+    assert summary.error < 1e-9 < 0.1 < summary.pooled_error
+
+
+def test_the_share_that_never_certified_is_named():
+    protocol = {"kind": "consensus", "period": 5, "rounds": 2, "stop": {"target": 0.33}}
+    results = simnet.run(small(replicates=20, protocol=protocol))
+    missed = results.replicates.converged.eq(0).mean()
+    assert 0 < missed < 1
+    assert f"{missed:.0%} of replicates never certified the target." in results.notes
 
 
 @pytest.mark.parametrize(("plot", "first"), [({}, 10), ({"from_step": 50}, 50)])
@@ -81,6 +115,13 @@ def test_a_cell_may_use_up_the_budget_or_the_target_exactly():
     assert simnet.sweep(small(), zeta=[10, 1], budget=cell.bytes).best.bytes == cell.bytes
     exact = simnet.sweep(small(), zeta=[10, 7]).summary.error.min()
     assert simnet.sweep(small(), zeta=[10, 7], target=exact).best.error == exact
+
+
+def test_an_overlay_keeps_each_runs_curve():
+    runs = [simnet.run(small(protocol=kind)) for kind in ("tree", "tracking")]
+    lines = simnet.plot(*runs).figures["error_vs_time"].axes[0].lines
+    for run in runs:
+        assert any(np.array_equal(line.get_ydata(), run.curves.error) for line in lines)
 
 
 def test_the_figures_of_a_sweep_show_its_summary(swept):

@@ -7,7 +7,7 @@ from math import gamma, log, pi, sqrt
 
 import numpy as np
 import pytest
-from scipy.stats import chi2
+from scipy.stats import binom, chi2
 from support import both_engines, final, samples_of, small
 
 import simnet
@@ -170,3 +170,14 @@ def test_a_plan_on_a_tree_waits_for_the_way_up_and_the_way_down():
     plan = simnet.plan(scenario, target=0.06, check=False)
     assert f"By step {plan.stop + 2 * 6 * 2}," in plan.finding
     assert final(scenario, set={"protocol.stop": plan.stop}).lag == 2 * 6 * 2
+
+
+def test_a_plans_check_fails_only_beyond_the_chance_of_its_worst_agent():
+    assume = {"sigma_x": 1, "sigma_noise": 1, "mean_norm": 0}
+    scenario, verdicts = PLANNED | {"steps": 200, "replicates": 100, "assume": assume}, set()
+    for noise in (1.5, 1.7, 1.8, 2.2):
+        plan = simnet.plan(scenario, target=0.15, set={"data.sigma_noise": noise})
+        assert plan.coverage == plan.results.agents.within_target.min()
+        assert plan.holds == (12 * binom.cdf(round(100 * plan.coverage), 100, 0.95) > 1e-3)
+        verdicts.add(plan.holds)
+    assert verdicts == {True, False}

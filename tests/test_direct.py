@@ -131,6 +131,35 @@ def test_tracking(forgetting, engine):
     assert_publishes(published, streaming("tracking", rounds=2, forgetting=forgetting), engine)
 
 
+def float32(values):
+    return values.astype(np.float32).astype(float)
+
+
+@both_engines
+def test_what_a_codec_rounds_off_stays_with_the_sender(engine):
+    z = sums(36)
+    for _ in range(2):
+        z = z + mix(float32(z), 1) - float32(z)
+    results = simnet.run(streaming("consensus", rounds=2, codec="float32"), engine=engine)
+    np.testing.assert_allclose(estimates_of(results), solve(z).reshape(AGENTS, -1), rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"kind": "consensus", "rounds": 3},
+        {"kind": "consensus", "rounds": 3, "chebyshev": True},
+        *({"kind": kind} for kind in ("tracking", "tree", "innovations")),
+        *({"kind": f"diffusion_{kind}"} for kind in ("lms", "rls")),
+    ],
+    ids=str,
+)
+def test_every_message_goes_through_the_codec(keys):
+    codecs = {"protocol.codec": ["float64", "float32"]}
+    summary = simnet.sweep(streaming(**keys), vary=codecs).summary
+    assert summary.bytes[0] == 2 * summary.bytes[1]
+
+
 @both_engines
 @with_and_without_forgetting
 def test_push_sum_on_one_way_links(forgetting, engine):
@@ -312,7 +341,7 @@ class Worker:
         return u
 
 
-def coordinated(family, kind, **keys):
+def coordinated(family, kind, separated=None, **keys):
     """Workers of unequal size, and a scenario on their rows."""
     rng = np.random.default_rng(1)
     agent = np.repeat(range(AGENTS), ROWS)
@@ -323,6 +352,7 @@ def coordinated(family, kind, **keys):
         "logistic": 1 * (rng.logistic(size=len(eta)) < eta),
         "poisson": rng.poisson(np.exp(eta)),
     }[family]
+    y = np.where(agent == separated, x[:, 1] > 0, y)
     return [Worker(family, x[agent == i], y[agent == i]) for i in range(AGENTS)], {
         "graph": {"kind": "edges", "edges": EDGES},
         "data": table(agent, x, y[:, None], family=family),
@@ -361,6 +391,16 @@ def test_newton(pilot_order, curvature, family, engine):
         theta = theta - np.linalg.solve(hessian, by_rows(each.gradient(theta) for each in workers))
         scenario["protocol"]["rounds"] = rounds
         assert_ends_with(theta, scenario, engine)
+
+
+@both_engines
+def test_a_worker_without_a_fit_counts_only_in_the_scores(engine):
+    workers, scenario = coordinated("logistic", "newton", separated=4, curvature="stale", rounds=1)
+    shares = ROWS[:4] / ROWS[:4].sum()
+    theta = shares @ [each.fit() for each in workers[:4]]
+    hessian = np.tensordot(shares, [each.hessian(each.fit()) for each in workers[:4]], 1)
+    theta = theta - np.linalg.solve(hessian, by_rows(each.gradient(theta) for each in workers))
+    assert_ends_with(theta, scenario, engine)
 
 
 def test_the_pilot_of_order_two_is_the_jackknife_of_random_halves():
@@ -411,6 +451,8 @@ def test_aee(family, engine):
     hessian = by_rows(each.hessian(each.fit()) for each in workers)
     weighted = by_rows(each.hessian(each.fit()) @ each.fit() for each in workers)
     assert_ends_with(np.linalg.solve(hessian, weighted), scenario, engine)
+    errors = simnet.run(scenario, engine=engine).estimates.standard_error.dropna()
+    np.testing.assert_allclose(errors**2, np.diag(np.linalg.inv(ROWS.sum() * hessian)), rtol=1e-5)
 
 
 @both_engines

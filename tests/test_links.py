@@ -16,6 +16,7 @@ from simnet.network.radios import lora_airtime
 from simnet.protocols.base import Protocol
 
 PAIR = {"kind": "path", "agents": 2}
+ONE_ROUND = {"kind": "consensus", "period": 20, "rounds": 1}
 
 
 def long_run(link, rounds=8000):
@@ -79,6 +80,11 @@ def test_lora_airtimes_are_the_published_ones():
     assert lora_airtime(50, 12) == 2_301_952_000
 
 
+def test_a_bandwidth_takes_the_place_of_loras_formula():
+    link = {"preset": "lora", "bandwidth": 8000}
+    assert final(small(graph=PAIR, link=link, protocol=ONE_ROUND)).lag == pytest.approx(0.053)
+
+
 def test_a_slower_lora_rate_costs_more_energy():
     joules = [
         final(small(link={"preset": "lora", "spreading_factor": sf})).joules for sf in (7, 12)
@@ -112,9 +118,6 @@ def test_a_broadcast_is_charged_once_and_each_receiver_pays_its_energy(engine):
     assert (summary.payload_bytes, summary.header_bytes) == (8 * 40, 8 * 17)
     hub, leaf = 2 * 57 * (1.67 + 3 * 1.8), 2 * 57 * (1.67 + 1.8)
     np.testing.assert_allclose(results.agents.joules * 1e6, [hub, leaf, leaf, leaf])
-
-
-ONE_ROUND = {"kind": "consensus", "period": 20, "rounds": 1}
 
 
 @both_engines
