@@ -42,7 +42,7 @@ class Ledger:
         self.landed = np.zeros((stages, replicates), np.int64)
         self._waiting: dict[tuple[Framing, int, int, int], list[Round]] = defaultdict(list)
         self._repeats: dict[tuple[Burst, int], list[int]] = {}
-        self._trace: list[dict[str, Array]] | None = [] if setup.trace else None
+        self._trace: list[tuple[int, dict[str, Array]]] | None = [] if setup.trace else None
 
     def add(self, round_: Round, stage: int, replicates: slice) -> None:
         if not round_.start.size:
@@ -91,7 +91,7 @@ class Ledger:
             bins[record + 1] -= early
         bins[last] += burst.total * share
         if self._trace is not None and replicates.start == 0:
-            self._trace.append(_trace_rows(burst, offset, self._step_time, self._table))
+            self._trace.append((stage, _trace_rows(burst, offset, self._step_time, self._table)))
 
     def _spread(self, burst: Burst, offset: int, stage: int, replicates: slice, times: int) -> None:
         route, share = burst.framing.route, replicates.stop - replicates.start
@@ -127,12 +127,13 @@ class Ledger:
         ]
         return _price(sides[0], sides[1], self._table)
 
-    def trace(self) -> dict[str, Array] | None:
+    def trace(self, stage: int) -> dict[str, Array] | None:
         """Every message of the first replicate, in the order of sending."""
         if self._trace is None:
             return None
         names = ("sender", "receiver", "bytes", "sent", "arrived", "step")
-        rows = {n: np.concatenate([np.empty(0, int), *(t[n] for t in self._trace)]) for n in names}
+        bursts = [rows for first_stage, rows in self._trace if first_stage <= stage]
+        rows = {n: np.concatenate([np.empty(0, int), *(b[n] for b in bursts)]) for n in names}
         order = np.lexsort((rows["arrived"], rows["receiver"], rows["sender"], rows["sent"]))
         return {name: column[order] for name, column in rows.items()}
 

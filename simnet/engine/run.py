@@ -142,7 +142,7 @@ def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) ->
         first["estimates"] = score.estimate[..., 0].copy()
         if recorder.standard_errors is not None:
             first["standard_errors"] = recorder.standard_errors
-        first |= {f"trace.{name}": column for name, column in (ledger.trace() or {}).items()}
+        first |= {f"trace.{name}": column for name, column in (ledger.trace(stage) or {}).items()}
     return Outcome(
         dict(zip(_SCORES, scores.T, strict=True)) | ledger.over_time(stage),
         by_replicate,

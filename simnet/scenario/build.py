@@ -1,15 +1,15 @@
 """From a validated scenario to the parts that the engine takes. Cells share what they can."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from simnet.data.source import Source
 from simnet.engine.setup import Network, World, setting_of
 from simnet.estimation.assumptions import Assume
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
 from simnet.network.topology import Topology
 from simnet.network.weights import build_weights
+from simnet.scenario.keys import Keys, digest
 from simnet.scenario.limits import check_limits
 from simnet.scenario.model import Scenario
 from simnet.schema.errors import InputError, under
@@ -29,93 +29,90 @@ def default_record_every(steps: int) -> int:
 
 
 class Builder:
-    def __init__(self) -> None:
-        self._parts: dict[Hashable, Any] = {}
-        self._texts: dict[int, tuple[object, str]] = {}
+    """Each part has a key, made of the keys of all that decides it, and is built once for each."""
 
-    def _once(self, make: Callable[[], T], *settings: object) -> T:
-        """`make()`, remembered under all that decides it."""
-        key = (make.__code__, *map(self._identity, settings))
+    def __init__(self) -> None:
+        self.keys = Keys()
+        self._parts: dict[Hashable, Any] = {}
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._parts:
             self._parts[key] = make()
         part: T = self._parts[key]
         return part
 
-    def _identity(self, setting: object) -> Hashable:
-        if isinstance(setting, Topology | Source | FaultPlan | int | float | str | None):
-            return setting
-        if id(setting) not in self._texts:
-            self._texts[id(setting)] = setting, repr(setting)
-        return self._texts[id(setting)][1]
+    def build(
+        self, scenario: Scenario, keys: Mapping[str, str]
+    ) -> tuple[Scenario, World, Network, str]:
+        """The scenario with every default settled, its parts, and the key of its run.
 
-    def build(self, scenario: Scenario) -> tuple[Scenario, World, Network]:
-        """The scenario with every default settled, and its parts."""
-        topology, data, seed = self._topology(scenario), scenario.data, scenario.seed
+        `keys` are those of its sections.
+        """
+        data, seed, protocol = scenario.data, scenario.seed, scenario.protocol
+        topology, topology_key = self._topology(scenario, keys)
         with under("data"):
-            names = self._once(lambda: "\0".join(topology.names), topology)
-            source = self._once(lambda: data.build(topology.names, seed), data, names, seed)
+            names_key = self._once(("names", topology_key), lambda: self.keys.of(topology.names))
+            source_key = "source", keys["data"], names_key, seed
+            source = self._once(source_key, lambda: data.build(topology.names, seed))
         with under("faults"):
-            given = scenario.faults
-            faults = self._once(
-                lambda: FaultPlan(given, topology) if given else None, given, topology
-            )
-        network = self._network(scenario, topology, faults)
+            given, faults_key = scenario.faults, ("faults", keys["faults"], topology_key)
+            faults = self._once(faults_key, lambda: FaultPlan(given, topology) if given else None)
+        network, network_key = self._network(scenario, keys, topology, topology_key, faults)
         steps = scenario.steps or (None if source.rows is None else int(source.rows.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
         with under("protocol"):
-            scenario.protocol.check(setting_of(source, network))
+            protocol.check(setting_of(source, network))
         assume = scenario.assume or source.model or _NOTHING_KNOWN
         every = scenario.record_every or default_record_every(steps)
         settled = {"steps": steps, "record_every": every}
-        if scenario.protocol.last_round() is not None:
+        if protocol.last_round() is not None:
             every = steps
         missed = faults if faults and faults.stops_agents else None
+        timing = steps, nanoseconds(scenario.step_time), every
+        world_key = "world", source_key, timing, faults_key if missed else None, keys["assume"]
         world = self._once(
-            lambda: World(
-                source,
-                topology.agents,
-                seed,
-                steps,
-                nanoseconds(scenario.step_time),
-                every,
-                missed,
-                assume,
-            ),
-            *(source, seed, steps, scenario.step_time, every, missed, assume),
+            world_key, lambda: World(source, topology.agents, seed, *timing, missed, assume)
         )
         check_limits(scenario, world, network)
-        random = source.random or network.random or scenario.protocol.random
-        replicates = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)
-        settled["replicates"] = replicates
-        return scenario.model_copy(update=settled), world, network
+        random = source.random or network.random or protocol.random
+        settled["replicates"] = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)
+        run_key = digest(world_key, network_key, keys["protocol"], keys["target"])
+        return scenario.model_copy(update=settled), world, network, run_key
 
-    def _topology(self, scenario: Scenario) -> Topology:
+    def _topology(self, scenario: Scenario, keys: Mapping[str, str]) -> tuple[Topology, Hashable]:
         graph, one_way = scenario.graph, scenario.protocol.one_way
         with under("data"):
-            names = scenario.data.agents()
+            names = self._once(("agents", keys["data"]), scenario.data.agents)
+        names_key = self._once(("names", keys["data"]), lambda: self.keys.of(names))
 
         def make() -> Topology:
             topology = graph.build(names, scenario.seed)
             return (topology if one_way else topology.two_way()).connected(graph.keeps_largest())
 
+        key = "topology", keys["graph"], names_key, scenario.seed, one_way
         with under("graph"):
-            return self._once(make, graph, names, scenario.seed, one_way)
+            return self._once(key, make), key
 
-    def _network(self, scenario: Scenario, topology: Topology, faults: FaultPlan | None) -> Network:
+    def _network(
+        self,
+        scenario: Scenario,
+        keys: Mapping[str, str],
+        topology: Topology,
+        topology_key: Hashable,
+        faults: FaultPlan | None,
+    ) -> tuple[Network, Hashable]:
         rule, link, root_name = scenario.weights, scenario.link, scenario.protocol.root_name()
-        weights = None
+        weights, weights_key = None, ("weights", keys["weights"], topology_key)
         if not scenario.protocol.one_way:
             with under("weights"):
-                weights = self._once(lambda: build_weights(rule, topology), rule, topology)
+                weights = self._once(weights_key, lambda: build_weights(rule, topology))
         with under("protocol", "root"):
-            root = None if root_name is None else topology.agent_named(root_name)
-        return self._once(
-            lambda: Network(
-                LinkTable(link, topology, faults.slowness if faults else None),
-                weights,
-                faults,
-                root,
-            ),
-            *(link, topology, rule, faults, root),
-        )
+            root = None if root_name is None else int(topology.agent_named(root_name))
+
+        def make() -> Network:
+            table = LinkTable(link, topology, faults.slowness if faults else None)
+            return Network(table, weights, faults, root)
+
+        key = "network", weights_key, keys["link"], keys["faults"], root
+        return self._once(key, make), key

@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from simnet.engine.setup import Network, World
+from simnet.protocols.base import Scheduled
 from simnet.scenario.build import Builder
 from simnet.scenario.document import Document, replaced, split_key
+from simnet.scenario.keys import Keys
 from simnet.scenario.model import Scenario, explain
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError, Key
@@ -36,6 +38,15 @@ class Cell:
     scenario: Scenario
     world: World
     network: Network
+    #: Cells with the same one are the same run, each up to its own `stop`.
+    run_key: str
+    #: The files and the code behind the keys of all cells.
+    keys: Keys
+
+    @property
+    def stop(self) -> int:
+        protocol, steps = self.scenario.protocol, self.world.steps
+        return protocol.last_step(steps) if isinstance(protocol, Scheduled) else steps
 
     @property
     def replicates(self) -> int:
@@ -58,23 +69,30 @@ def expand(document: Document, sweep: bool, builder: Builder | None = None) -> l
     base = {key: value for key, value in document.data.items() if key != "sweep"}
     builder, cells = builder or Builder(), []
     validated: dict[tuple[Key, ...], Any] = {}
+    section_keys: dict[tuple[Key, ...], str] = {}
+    names = list(Scenario.model_fields)
     for number, choices in enumerate(_choices(document) if sweep else [()]):
         try:
             data = base
             for choice in sorted(choices, key=lambda choice: len(choice.key)):
                 data = replaced(data, choice.key, choice.value)
-            # A section is validated once for each combination of the axes that touch it.
-            versions = {
-                name: ((name,), *(c.at for c in choices if c.key[0] == name)) for name in data
-            }
+            # A section is validated and keyed once for each combination of the axes that touch it.
+            versions: dict[str, tuple[Key, ...]] = {name: ((name,),) for name in [*names, *data]}
+            for choice in choices:
+                versions[str(choice.key[0])] += (choice.at,)
             data = {name: validated.get(versions[name], given) for name, given in data.items()}
             scenario = Scenario.model_validate(data, context={"folder": document.folder})
-            validated |= {versions[name]: getattr(scenario, name) for name in data}
-            cells.append(Cell(number, choices, *builder.build(scenario)))
+            for name, version in versions.items():
+                if version not in validated:
+                    validated[version] = getattr(scenario, name)
+                    section_keys[version] = builder.keys.of(validated[version])
+            keys = {name: section_keys[version] for name, version in versions.items()}
+            cells.append(Cell(number, choices, *builder.build(scenario, keys), builder.keys))
         except ValidationError as error:
             raise _located(explain(error), document, choices) from None
         except InputError as error:
             raise _located(error, document, choices) from None
+    builder.keys.check_files()
     return cells
 
 

@@ -1,6 +1,7 @@
 """The base of every scenario section, and the registry that turns `kind:` into a class."""
 
 import numbers
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -22,6 +23,9 @@ from pydantic_core import core_schema
 from simnet.schema.errors import InputError, suggest
 
 Array = NDArray[Any]
+
+#: Nearly every module needs this one, so simnet's files were read from about then on.
+FIRST_IMPORTED = time.time()
 
 MAX_AGENTS = 1_000_000
 MAX_STEPS = 1_000_000_000

@@ -1,8 +1,9 @@
 """Running a list of cells to the end: reuse what is stored, compute the rest, make the tables."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import get_args
 
@@ -11,11 +12,12 @@ from simnet.report.choose import View, worth_having
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
+from simnet.scenario.own_code import OwnCode
 from simnet.scenario.written import scenario_text
 from simnet.schema.errors import InputError, SimnetError, suggest
 from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
 from simnet.study.guarantees import bound_curves
-from simnet.study.identity import Identities, code_digest, digest, versions
+from simnet.study.identity import code_digest, digest, identity, versions
 from simnet.study.limits import check_study
 from simnet.study.remarks import forewords, remarks
 from simnet.study.store import Store
@@ -58,8 +60,8 @@ class Options:
             raise InputError(f"got {self.jobs}; make it at least 1, or None for all cores.", "jobs")
 
 
-def _counts(cells: Sequence[Cell], identities: Identities) -> list[tuple[str, int]]:
-    return [(identities.of_cells[cell.number], cell.replicates) for cell in cells]
+def _counts(cells: Sequence[Cell]) -> list[tuple[str, int]]:
+    return [(identity(cell), cell.replicates) for cell in cells]
 
 
 @contextmanager
@@ -80,7 +82,7 @@ def _folder(
 def write_without_running(
     document: Document, cells: Sequence[Cell], options: Options, files: Mapping[str, str]
 ) -> Path | None:
-    with _folder(document, cells, _counts(cells, Identities(cells)), options) as folder:
+    with _folder(document, cells, _counts(cells), options) as folder:
         if folder:
             add_files(folder, files)
         return folder
@@ -95,10 +97,13 @@ def execute(
 ) -> Results:
     """`view` is what the figures and the finding should show; `files` are saved beside them."""
     check_study(cells, document, view)
-    jobs = make_jobs(cells, options.engine, options.trace)
-    identities, varied = Identities(cells), varied_keys(cells)
-    counts, notes = _counts(cells, identities), forewords(cells)
+    counts, varied, notes = _counts(cells), varied_keys(cells), forewords(cells)
     keys = {cell: digest(counts[cell.number][0], options.engine, options.trace) for cell in cells}
+    twins: dict[tuple[str, int], list[Cell]] = defaultdict(list)
+    for cell in cells:
+        twins[keys[cell], cell.replicates].append(cell)
+    jobs = make_jobs([first for first, *_ in twins.values()], options.engine, options.trace)
+    options = _suited_to_code(options, cells[0].keys.code)
     for note in notes:
         options.say(note)
     _protect_source(document, cells, options)
@@ -107,7 +112,7 @@ def execute(
         _folder(document, cells, counts, options) as folder,
         closing(Store(folder, earlier_versions(folder) if folder and borrows else ())) as store,
     ):
-        failures = _compute(jobs, keys, store, options, varied)
+        failures = _compute(jobs, keys, twins, store, options, varied)
         good = [cell for cell in cells if cell not in failures]
         if not good:
             raise CellsFailed(list(failures.values()), None)
@@ -136,7 +141,7 @@ def execute(
             "failures": list(failures.values()),
             "versions": versions(),
             "code": code_digest(),
-            "inputs": identities.inputs,
+            "inputs": cells[0].keys.files,
             "shown_scenario": scenario_text(document, cells, lambda path: path.name),
             "cells": dict(sorted(counts)),
         }
@@ -151,6 +156,30 @@ def execute(
     return results
 
 
+def _suited_to_code(options: Options, code: OwnCode) -> Options:
+    """Code that a worker might not get as it is here runs only here."""
+    obstacle = code.doubt
+    if obstacle and options.out is not None:
+        options.say(
+            f"This work will not be reused, since simnet cannot read a plug-in: {obstacle}."
+        )
+    if code.roots and not obstacle and (options.cluster or options.jobs != 1):
+        from simnet.study.shipping import pack
+
+        try:
+            pack(code.roots, code)
+        except Exception as error:
+            obstacle = str(error)
+    if not obstacle:
+        return options
+    problem = f"a plug-in cannot be sent to workers: {obstacle}."
+    if options.cluster:
+        raise InputError(f"{problem} Change that, or run on this machine.", place="--cluster")
+    if options.jobs != 1:
+        options.say(f"Running in one process, since {problem}")
+    return replace(options, jobs=1)
+
+
 def _protect_source(document: Document, cells: Sequence[Cell], options: Options) -> None:
     """The results' scenario.yaml must not replace a different text that is being run."""
     written = Path(options.out or "", "scenario.yaml").resolve()
@@ -161,14 +190,20 @@ def _protect_source(document: Document, cells: Sequence[Cell], options: Options)
         )
 
 
+def _name(cell: Cell, varied: Sequence[str]) -> str:
+    settings = [f"{key}={value}" for key, value in varied_settings(cell, varied).items()]
+    return f"Cell {cell.number} ({', '.join(settings)})" if varied else "The run"
+
+
 def _compute(
     jobs: Sequence[Job],
     keys: dict[Cell, str],
+    twins: Mapping[tuple[str, int], Sequence[Cell]],
     store: Store,
     options: Options,
     varied: Sequence[str],
 ) -> dict[Cell, str]:
-    """Fill the store. Returns what went wrong, by cell."""
+    """Fill the store. Returns what went wrong, by cell. `twins` are the cells of each entry."""
     reused = 0
 
     def stored(cell: Cell) -> list[range]:
@@ -184,16 +219,13 @@ def _compute(
     for task, finished in run_tasks(tasks, options.jobs, options.cluster, options.progress):
         outcomes = {}
         for job, results in zip(task.jobs, finished, strict=True):
-            for cells, result in zip(job.cells, results, strict=True):
-                for cell in cells:
-                    if not isinstance(result, str):
-                        outcomes[keys[cell], cell.replicates] = result
-                    elif cell not in failures:
-                        settings = [f"{k}={v}" for k, v in varied_settings(cell, varied).items()]
-                        name = (
-                            f"Cell {cell.number} ({', '.join(settings)})" if varied else "The run"
-                        )
-                        failures[cell] = f"{name} failed: {result}"
+            for first, result in zip(job.cells, results, strict=True):
+                entry = keys[first], first.replicates
+                if not isinstance(result, str):
+                    outcomes[entry] = result
+                elif first not in failures:
+                    for cell in twins[entry]:
+                        failures[cell] = f"{_name(cell, varied)} failed: {result}"
                         options.say(failures[cell])
         store.put(outcomes, task.replicates)
     return failures

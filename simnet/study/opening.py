@@ -20,6 +20,8 @@ def load_plugins(paths: Sequence[str | Path]) -> None:
         module = ModuleType(f"simnet_plugin_{digest(str(path.resolve()))}")
         module.__file__ = str(path.resolve())
         sys.modules[module.__name__] = module
+        # Python's cache of what the file imports would miss an edit made in the same second.
+        writes_no_cache, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             exec(compile(source, module.__file__, "exec"), vars(module))
         except Exception as error:
@@ -27,6 +29,8 @@ def load_plugins(paths: Sequence[str | Path]) -> None:
             lines = [frame.lineno for frame in frames if frame.filename == module.__file__]
             line = lines[-1] if lines else getattr(error, "lineno", 1)
             raise InputError(f"{type(error).__name__}: {error}", place=f"{path}:{line}") from error
+        finally:
+            sys.dont_write_bytecode = writes_no_cache
         import cloudpickle
 
         # Workers cannot import the file, and on a cluster may not even see it.

@@ -1,13 +1,12 @@
 """Cutting cells and replicates into tasks. The cuts never depend on the number of workers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from simnet.engine.setup import Engine, Setup, World
 from simnet.estimation.packing import packed_size
-from simnet.protocols.base import Scheduled
 from simnet.scenario.cells import Cell
 from simnet.schema.errors import InputError
 
@@ -23,19 +22,29 @@ _UNNOTICED_SECONDS = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A setup, and for each of its stops the cells that it serves."""
+    """A setup, and the cell that each of its stops gives."""
 
     setup: Setup
-    cells: tuple[tuple[Cell, ...], ...]
+    cells: tuple[Cell, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Task:
     """Jobs of one world, on one chunk of replicates."""
 
     jobs: tuple[Job, ...]
     replicates: range
     seconds: float
+
+    @property
+    def setups(self) -> list[Setup]:
+        """In the form in which they go to a worker."""
+        setups, code = [job.setup for job in self.jobs], self.jobs[0].cells[0].keys.code
+        if not code.roots:
+            return setups
+        from simnet.study.shipping import Parcel
+
+        return Parcel(setups, code)
 
 
 def seconds_needed(setup: Setup, replicates: int) -> float:
@@ -58,21 +67,17 @@ def seconds_needed(setup: Setup, replicates: int) -> float:
 
 
 def make_jobs(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[Job]:
-    """Cells that differ only in `stop` share one setup, where the protocol allows it."""
-    groups: dict[Hashable, list[Cell]] = defaultdict(list)
+    """The cells must differ in identity or replicates. Those of one run share a setup."""
+    groups: dict[tuple[str, int], list[Cell]] = defaultdict(list)
     for cell in cells:
+        groups[cell.run_key, cell.replicates].append(cell)
         protocol = cell.scenario.protocol
-        ignored = ("label", "stop") if protocol.stop_is_prefix() else ("label",)
-        settings = repr(
-            [cell.scenario.target, *(item for item in protocol if item[0] not in ignored)]
-        )
-        groups[cell.world, cell.network, cell.replicates, type(protocol), settings].append(cell)
         if protocol.branches and engine == "batched":
             raise InputError(
                 f"{protocol.kind} cannot run on the batched engine. Use --engine auto."
             )
     jobs = [job for group in groups.values() for job in _jobs(group, "agents", trace)]
-    slowly = sum(seconds_needed(job.setup, job.cells[0][0].replicates) for job in jobs)
+    slowly = sum(seconds_needed(job.setup, job.cells[0].replicates) for job in jobs)
     if engine == "batched" or (engine == "auto" and slowly > _UNNOTICED_SECONDS):
         jobs = [
             job
@@ -84,24 +89,20 @@ def make_jobs(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[
 
 
 def _jobs(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[Job]:
-    by_stop: dict[int, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        protocol, steps = cell.scenario.protocol, cell.world.steps
-        by_stop[protocol.last_step(steps) if isinstance(protocol, Scheduled) else steps].append(
-            cell
-        )
-    stops = sorted(by_stop)
-    for first in range(0, len(stops), _MOST_STOPS):
-        some = tuple(stops[first : first + _MOST_STOPS])
-        last = by_stop[some[-1]][0]
-        target = last.scenario.target or last.scenario.protocol.certified_target()
-        setup = Setup(last.world, last.network, last.scenario.protocol, some, engine, trace, target)
-        yield Job(setup, tuple(tuple(by_stop[stop]) for stop in some))
+    cells = sorted(cells, key=lambda cell: cell.stop)
+    for first in range(0, len(cells), _MOST_STOPS):
+        some = tuple(cells[first : first + _MOST_STOPS])
+        stops, last = tuple(cell.stop for cell in some), some[-1]
+        protocol = last.scenario.protocol
+        target = last.scenario.target or protocol.certified_target()
+        yield Job(Setup(last.world, last.network, protocol, stops, engine, trace, target), some)
 
 
 def only(job: Job, stages: Sequence[int]) -> Job:
     """The job cut down to some of its stops."""
-    protocol = job.cells[stages[-1]][0].scenario.protocol
+    if len(stages) == len(job.cells):
+        return job
+    protocol = job.cells[stages[-1]].scenario.protocol
     setup = replace(job.setup, protocol=protocol, stops=tuple(job.setup.stops[s] for s in stages))
     return Job(setup, tuple(job.cells[stage] for stage in stages))
 
@@ -127,7 +128,7 @@ def make_tasks(jobs: Sequence[Job], done: Callable[[Cell], list[range]]) -> list
     wanted: dict[tuple[World, range], list[Job]] = defaultdict(list)
     for job in jobs:
         stages: dict[range, list[int]] = defaultdict(list)
-        for stage, (cell, *_) in enumerate(job.cells):
+        for stage, cell in enumerate(job.cells):
             for chunk in _gaps(done(cell), cell.replicates, chunk_size(job.setup)):
                 stages[chunk].append(stage)
         for chunk, some in stages.items():

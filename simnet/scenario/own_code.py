@@ -1,0 +1,197 @@
+"""The user's own code as this process holds it, which need not be what its files say by now.
+
+So it is read from memory: a class, and every function, value and module that it refers to.
+"""
+
+import copyreg
+import dis
+import hashlib
+import sys
+import sysconfig
+import uuid
+from collections.abc import Iterator
+from functools import cache, cached_property
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+from pydantic import BaseModel
+
+_LOADS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_path"}
+_METHODS = (FunctionType, staticmethod, classmethod, property)
+
+
+@cache
+def _is_installed(path: str) -> bool:
+    among_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return among_packages or Path(path).is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _file_of(module: str) -> str:
+    held = getattr(sys.modules.get(module), "__dict__", {})
+    return str(held.get("__file__") or next(iter(held.get("__path__", ())), ""))
+
+
+def _is_compiled(module: str) -> bool:
+    return _file_of(module).endswith(tuple(EXTENSION_SUFFIXES))
+
+
+def _written_members(owner: type | ModuleType) -> dict[str, Any]:
+    """Without the bookkeeping of Python and pydantic."""
+    return {
+        name: member
+        for name, member in vars(owner).items()
+        if isinstance(member, _METHODS) or not name.startswith(("__", "_abc_"))
+    }
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+class OwnCode:
+    """Digests the user's code, and notes what a worker needs in order to run the same."""
+
+    def __init__(self) -> None:
+        #: Packages that count as the user's though they are installed: those that define a kind.
+        self.packages: set[str] = set()
+        #: What was digested, and the modules that it imports.
+        self.roots: list[Any] = []
+        self.modules: dict[str, ModuleType] = {}
+        #: The names of the modules in which its functions and classes were defined.
+        self.homes: set[str] = set()
+        #: Why some of it could not be read.
+        self.doubt: str | None = None
+
+    def owns(self, module: str | None) -> bool:
+        package = (module or "").partition(".")[0]
+        if package == "simnet" or _is_compiled(module or ""):
+            return False
+        if package in self.packages:
+            return True
+        path = _file_of(package)
+        return not (_is_installed(path) if path else package in sys.stdlib_module_names)
+
+    def digest(self, root: Any) -> str:
+        """In case of doubt, one that will never recur."""
+        self.roots.append(root)
+        try:
+            loaded = None
+            while loaded != len(sys.modules):  # An import may add to a package already read.
+                loaded, digest = len(sys.modules), hashlib.sha256()
+                for word in self._words(root, {}):
+                    digest.update(b"%d:%b" % (len(word), word))
+        except Exception as error:
+            self.doubt = str(error)
+            return uuid.uuid4().hex
+        return digest.hexdigest()
+
+    def _words(self, value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[bytes]:
+        if type(value) is bytes:
+            yield from (b"bytes", value)
+        elif type(value) in (type(None), bool, int, float, complex, str):
+            yield ascii(value).encode()
+        elif id(value) in seen:
+            yield b"again %d" % seen[id(value)][0]
+        else:
+            if type(value) not in (tuple, frozenset, CodeType):  # Python shares these at will.
+                seen[id(value)] = len(seen), value
+            yield b"("
+            for part in self._parts(value):
+                yield from self._words(part, seen)
+            yield b")"
+
+    def _parts(self, value: Any) -> list[Any]:
+        """All that decides how a value behaves."""
+        kind = type(value)
+        if kind in (list, tuple):
+            return [kind.__name__, *value]
+        if kind in (set, frozenset):
+            return [kind.__name__, *sorted(value, key=repr)]
+        if kind in (dict, MappingProxyType):
+            return [kind.__name__, *value.items()]
+        if isinstance(value, ModuleType):
+            return self._of_module(value)
+        if isinstance(value, type):
+            return self._of_class(value)
+        if isinstance(value, FunctionType):
+            return self._of_function(value)
+        if isinstance(value, CodeType):
+            fields = "code consts names varnames argcount kwonlyargcount flags exceptiontable"
+            return [getattr(value, f"co_{field}") for field in fields.split()]
+        if isinstance(value, property | cached_property):
+            return [kind, *(getattr(value, name, None) for name in ("fget", "fset", "func"))]
+        if not self.owns(kind.__module__) and hasattr(value, "__wrapped__"):
+            return [kind, value.__wrapped__]
+        reducer = copyreg.dispatch_table.get(kind)
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(recipe, str):
+            return [recipe, *self._of_library(getattr(value, "__module__", None) or "")]
+        return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+
+    def _of_library(self, module: str) -> list[Any]:
+        path = _file_of(module)
+        if _is_compiled(module) and not _is_installed(path):
+            return [module, Path(path).read_bytes()]
+        package = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {})
+        return [module, str(package.get("__version__"))]
+
+    def _of_module(self, module: ModuleType) -> list[Any]:
+        if not self.owns(module.__name__):
+            return self._of_library(module.__name__)
+        if sys.modules.get(module.__name__) is module and module.__name__ != "__main__":
+            self.modules[module.__name__] = module
+        return [_written_members(module)]
+
+    def _of_class(self, kind: type) -> list[Any]:
+        if not self.owns(kind.__module__):
+            return [kind.__qualname__, *self._of_library(kind.__module__)]
+        self.homes.add(kind.__module__)
+        fields = kind.model_fields if issubclass(kind, BaseModel) else {}
+        defaults = [(name, field.default, field.default_factory) for name, field in fields.items()]
+        return [kind.__name__, kind.__bases__, _written_members(kind), defaults]
+
+    def _of_function(self, function: FunctionType) -> list[Any]:
+        namespace = function.__globals__
+        # A decorator's wrapper has the name of one module and the namespace of another.
+        homes = {home for home in (function.__module__, namespace.get("__name__")) if home}
+        own = set(filter(self.owns, homes))
+        if homes and not own and "<" not in function.__qualname__:
+            return [function.__qualname__, *self._of_library(function.__module__)]
+        self.homes |= own
+        return [
+            function.__code__,
+            function.__defaults__,
+            function.__kwdefaults__,
+            vars(function),
+            [cell.cell_contents for cell in function.__closure__ or ()],
+            *(used for code in _nested(function.__code__) for used in self._used(code, namespace)),
+        ]
+
+    def _used(self, code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+        """The globals that the code reads, and the user's modules that it imports as it runs."""
+        if _LOADS_BY_NAME.intersection(code.co_names):
+            raise ValueError(f"{code.co_name} chooses what to import as it runs")
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for number, step in enumerate(steps):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in namespace:
+                yield namespace[step.argval]
+            elif step.opname == "IMPORT_NAME":
+                level, names = steps[number - 2].argval, steps[number - 1].argval
+                if level or self._would_own(step.argval.partition(".")[0]):
+                    yield __import__(step.argval, namespace, None, names, level)
+                    package = namespace["__package__"] if level else step.argval
+                    yield sys.modules[package.partition(".")[0]]
+
+    def _would_own(self, package: str) -> bool:
+        """Without importing it, which for a library may be slow."""
+        if package in sys.modules:
+            return self.owns(package)
+        spec = find_spec(package)
+        path = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
+        return bool(path and Path(path).exists() and not _is_installed(path))
