@@ -43,8 +43,12 @@ def _value(text: str, option: str) -> Any:
     return parse_yaml(text, option)[0]
 
 
-def _values(text: str | None, option: str) -> Any:
-    return None if text is None else _value(f"[{text}]", option)
+def _values(text: str, option: str) -> Any:
+    return _value(f"[{text}]", option)
+
+
+def _axis(given: list[str] | None, key: str, option: str) -> Any:
+    return _pairs([f"{key}={text}" for text in given or []], option, _values).get(key)
 
 
 def _amount(text: str) -> float:
@@ -59,11 +63,15 @@ def _amount(text: str) -> float:
 def _pairs(
     given: list[str] | None, option: str, parse: Callable[[str, str], Any]
 ) -> dict[str, Any]:
+    from simnet.study.opening import given_twice
+
     pairs = {}
     for item in given or []:
         key, equals, text = item.partition("=")
         if not equals:
             raise InputError(f"got {item!r}; write KEY=VALUE.", place=option)
+        if key.strip() in pairs:
+            raise given_twice(key.strip(), option, option)
         pairs[key.strip()] = parse(text, option)
     return pairs
 
@@ -146,8 +154,10 @@ def run(
 @app.command()
 def sweep(
     scenario: Scenario,
-    zeta: Annotated[str | None, Option(metavar="5,20", help="Periods to try.")] = None,
-    stop: Annotated[str | None, Option(metavar="100,400", help="Stopping times to try.")] = None,
+    zeta: Annotated[list[str] | None, Option(metavar="5,20", help="Periods to try.")] = None,
+    stop: Annotated[
+        list[str] | None, Option(metavar="100,400", help="Stopping times to try.")
+    ] = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Any other axis.")] = None,
     target: Annotated[float | None, Option(help="Name the cheapest cell with this error.")] = None,
     budget: Annotated[
@@ -166,8 +176,8 @@ def sweep(
 ) -> None:
     """Simulate every cell of a sweep, on paired samples."""
     axes = {
-        "zeta": _values(zeta, "--zeta"),
-        "stop": _values(stop, "--stop"),
+        "zeta": _axis(zeta, "protocol.period", "--zeta"),
+        "stop": _axis(stop, "protocol.stop", "--stop"),
         "vary": _pairs(vary, "--vary", _values),
     }
     question = {
@@ -200,7 +210,10 @@ def plan(
     """Find when communication can stop, with a guarantee."""
     question = {"target": target, "confidence": confidence, "by": by, "check": not no_check}
     how = {"jobs": jobs, "engine": engine, "force": force}
-    print(_study(simnet.plan, scenario, out, set_, no_plots, plugin, **question, **how))
+    planned = _study(simnet.plan, scenario, out, set_, no_plots, plugin, **question, **how)
+    print(planned)
+    if planned.holds is False:
+        raise typer.Exit(1)
 
 
 @app.command()

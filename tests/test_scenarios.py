@@ -11,9 +11,23 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import RING6, ROOT, SCENARIOS, assert_same_results, cell_of, command, refusal, small
+from support import (
+    RING6,
+    ROOT,
+    SCENARIOS,
+    assert_same_results,
+    cell_of,
+    command,
+    refusal,
+    small,
+    write_table,
+)
+from typer.testing import CliRunner
 
 import simnet
+from simnet.cli import app
+from simnet.scenario.cells import expand
+from simnet.study.opening import open_document
 
 BASE = """\
 steps: 10
@@ -194,6 +208,91 @@ def test_the_stored_scenario_gives_the_same_results(sweep):
     again = simnet.sweep("out/scenario.yaml", plots=False)
     assert again.manifest["cells"] == first.manifest["cells"]
     assert_same_results(again, first, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("extra", "vary"),
+    [
+        ("link: {preset: ieee802154}", {"link.preset": ["ieee802154", "ble", "wifi", None]}),
+        ("link: {preset: lora, header_bytes: 13}", {"link.preset": ["lora", "ble"]}),
+        ("link: {preset: lora}", {"link.spreading_factor": [7, 12]}),
+        ("link: {loss: 10%}", {"link.preset": ["ble"]}),
+        ("sweep: {link: [{preset: ble}, {}]}", {"link.preset": ["wifi"]}),
+        ("", {"steps": [4000], "link.loss": [0, 0.1]}),
+        ("", {"protocol.kind": ["push_sum"]}),
+    ],
+)
+def test_the_stored_scenario_varies_as_the_original_does(extra, vary):
+    write_table("t.csv", {"x": [1, 2, 3, 4, 5, 7], "y": [2, 1, 4, 3, 6, 5]})
+    table = "{kind: table, path: t.csv, features: x, response: y}"
+    text = BASE.replace("{kind: linear, theta: [[1, 2]]}", table).replace("steps: 10\n", "")
+    simnet.sweep(written(text + extra), out="out", plots=False)
+    write_table("t.csv", {"x": range(9), "y": [2, 1, 4, 3, 6, 5, 0, 9, 9]})
+
+    def settled(path):
+        axes = [(key, values, "--vary") for key, values in vary.items()]
+        cells = expand(open_document(path, None, (), axes), sweep=True)
+        return [cell.scenario.settings() for cell in cells]
+
+    assert settled("out/scenario.yaml") == settled("s.yaml")
+
+
+def test_the_stored_scenario_keeps_a_null_and_text_that_looks_like_one():
+    protocol = {"kind": "consensus", "rounds": 1, "label": "null"}
+    graph = {"kind": "edges", "edges": [["010", "no"], ["no", "1.50"]]}
+    link = {"preset": "wifi", "max_payload": None}
+    scenario = small(protocol=protocol, graph=graph, link=link)
+    stored = written(simnet.run(scenario).scenario)
+    assert cell_of(stored).scenario.settings() == cell_of(scenario).scenario.settings()
+
+
+@pytest.mark.parametrize("factor", [12, 12.0, "12", "12.0"])
+def test_lora_energy_follows_the_spreading_factor_however_it_is_written(factor):
+    link = cell_of(small(link={"preset": "lora", "spreading_factor": factor})).scenario.link
+    assert link.joules_per_byte_sent == pytest.approx(135e-6 * 32 * 7 / 12)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--vary seed=5,10 --vary seed=20", "--vary: seed: is given twice."),
+        ("--set seed=1 --set seed=2", "--set: seed: is given twice."),
+        ("--zeta 1 --zeta 2", "--zeta: protocol.period: is given twice."),
+        ("--stop 1 --stop 2", "--stop: protocol.stop: is given twice."),
+        ("--zeta 1 --vary protocol.period=2", "--vary: protocol.period: is given by --zeta too."),
+        ("--set seed=1 --vary seed=2,3", "--vary: seed: is given by --set too."),
+        ("--vary faults[0].until=1 --vary faults.0.until=2", "is given twice."),
+        ("--set faults[0].until=1 --set faults.0.until=2", "is given twice."),
+    ],
+)
+def test_a_key_that_is_given_twice_is_refused(options, message):
+    scenario = written(BASE + "faults: [{agent: 0}]")
+    done = CliRunner().invoke(app, ["sweep", scenario, *options.split()])
+    assert isinstance(done.exception, simnet.InputError)
+    assert message in str(done.exception)
+
+
+def test_two_spellings_of_a_key_are_one_axis():
+    text = BASE + "faults: [{agent: 0}]\nsweep:\n  faults[0].until: [1, 2]\n"
+    results = simnet.sweep(written(text), vary={"faults.0.until": [3]})
+    assert results.summary["faults.0.until"].tolist() == [3]
+    message = refusal(written(text + "  faults.0.until: [3]"))
+    assert message.startswith("s.yaml:10")
+    assert "is the same key as faults[0].until" in message
+
+
+def test_an_override_is_not_undone_by_the_section_around_it():
+    overrides = {"protocol.period": 10, "link.header_bytes": 100, "link": {"latency": 0.1}}
+    results = simnet.sweep(small(), vary={"protocol": ["tree", "tracking"]}, set=overrides)
+    assert results.summary.protocol.tolist() == ["tree period=10", "tracking period=10"]
+    assert (results.summary.header_bytes == 100 * results.summary.frames).all()
+
+
+@pytest.mark.parametrize(("holds", "code"), [(True, 0), (None, 0), (False, 1)])
+def test_plan_exits_1_if_its_check_fails(monkeypatch, holds, code):
+    monkeypatch.setattr("simnet.plan", lambda *_, **__: simnet.Plan("The finding.", holds=holds))
+    done = CliRunner().invoke(app, ["plan", "s.yaml", "--target", "1"])
+    assert (done.exit_code, done.stdout) == (code, "The finding.\n")
 
 
 WORDS = [

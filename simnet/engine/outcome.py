@@ -18,8 +18,9 @@ class Outcome:
     """Sums over replicates, so that outcomes can be merged.
 
     `curves` has an entry for each record and a last one for the end of the run; its `spread` is
-    the sum of squared deviations of `error`. `tail` holds the largest final errors of single
-    agents. `first` is what is kept of the first replicate only: estimates, and perhaps a trace.
+    the sum of squared deviations of `error`. `tail` holds the final errors of single agents, for
+    their quantile. `first` is what is kept of the first replicate only: estimates, and perhaps a
+    trace.
     """
 
     curves: Columns
@@ -34,12 +35,12 @@ class Outcome:
         return len(self.by_replicate["error"])
 
 
-def merge(outcomes: Iterable[Outcome], tail_length: int) -> Outcome:
+def merge(outcomes: Iterable[Outcome], keeps_tail: bool) -> Outcome:
     """In memory that does not grow: each column of `by_replicate` becomes its [sum, count].
 
-    Spreads combine by the formula of Chan, Golub and LeVeque.
+    Only `keeps_tail` takes more. Spreads combine by the formula of Chan, Golub and LeVeque.
     """
-    count = 0
+    count, tails = 0, [np.empty(0)]
     for outcome in outcomes:
         added = outcome.replicates
         values = np.array(list(outcome.by_replicate.values()))
@@ -55,14 +56,14 @@ def merge(outcomes: Iterable[Outcome], tail_length: int) -> Outcome:
                 _add(whole.by_replicate, totals),
                 _add(whole.by_agent, outcome.by_agent),
                 _add(whole.by_link, outcome.by_link),
-                {"error": np.concatenate([whole.tail["error"], outcome.tail["error"]])},
+                {},
                 whole.first,
             )
             whole.curves["spread"] += gap**2 * (count * added / (count + added))
-        if len(whole.tail["error"]) > 2 * tail_length:
-            whole.tail = {"error": np.partition(whole.tail["error"], -tail_length)[-tail_length:]}
+        if keeps_tail:
+            tails.append(outcome.tail["error"].copy())  # A view would hold its whole chunk.
         count += added
-    return whole
+    return replace(whole, tail={"error": np.concatenate(tails)})
 
 
 def _add(first: Columns, second: Columns) -> Columns:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, model_validator
 
 from simnet.network.radios import LORA_ENERGY, PRESETS
 from simnet.schema.base import Count, KeyedProblem, NonNegative, Number, Section, Whole
@@ -35,20 +35,23 @@ class Link(Section):
     joules_per_byte_received: Joules = 0.0
     joules_per_frame: Joules = 0.0
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _fill_from_preset(cls, given: Any) -> Any:
+    def _fill_from_preset(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         preset = given.get("preset") if isinstance(given, dict) else None
         if preset is None:
-            return given
+            return validate(given)
         if not isinstance(preset, str) or preset not in PRESETS:
             raise KeyedProblem(f"unknown preset {preset!r}. {suggest(preset, PRESETS)}", "preset")
-        filled = {**PRESETS[preset], **given}
-        if preset == "lora" and str(given.get("spreading_factor")) in LORA_ENERGY:
-            filled = PRESETS[preset] | LORA_ENERGY[str(given["spreading_factor"])] | given
-        if given.get("bandwidth") is not None and "spreading_factor" not in given:
+        filled = dict(PRESETS[preset])
+        if given.get("bandwidth") is not None:
             filled.pop("spreading_factor", None)
-        return filled
+        link = validate(filled | given)
+        if preset == "lora" and link.spreading_factor in LORA_ENERGY:
+            link = validate(filled | LORA_ENERGY[link.spreading_factor] | given)
+        # What the preset filled in must give way to another preset.
+        link.model_fields_set.intersection_update(given)
+        return link
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

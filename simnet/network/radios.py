@@ -43,7 +43,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 #: The radio draws the same power at any spreading factor, for a time a byte of 2^SF / SF.
 LORA_ENERGY = {
-    str(factor): {
+    factor: {
         "joules_per_byte_sent": 135e-6 * 2 ** (factor - 7) * 7 / factor,
         "joules_per_byte_received": 54e-6 * 2 ** (factor - 7) * 7 / factor,
     }

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -54,14 +55,18 @@ class Cell:
 
     def setting(self, key: Key) -> Any:
         """The validated value at a path of keys."""
-        value: Any = self.scenario
-        for part in key:
-            if isinstance(value, Section):
-                aliases = {info.alias: name for name, info in type(value).model_fields.items()}
-                value = getattr(value, aliases.get(str(part), str(part)), None)
-            else:
-                value = value[part] if hasattr(value, "__getitem__") else None
-        return value
+        return reduce(part_of, key, self.scenario)
+
+
+def part_of(value: Any, part: str | int) -> Any:
+    """One step down in validated settings, or None if there is no such part."""
+    if isinstance(value, Section):
+        aliases = {info.alias: name for name, info in type(value).model_fields.items()}
+        return getattr(value, aliases.get(str(part), str(part)), None)
+    try:
+        return value[part]
+    except (LookupError, TypeError):
+        return None
 
 
 def expand(document: Document, sweep: bool, builder: Builder | None = None) -> list[Cell]:
@@ -101,6 +106,12 @@ def _choices(document: Document) -> Iterator[tuple[Choice, ...]]:
         [_axis(document, (*at, dotted), dotted, values) for dotted, values in grid.items()]
         for at, grid in document.grids()
     ]
+    for axes in grids:
+        spellings: dict[Key, str] = {}
+        for first, *_ in axes:
+            if (other := spellings.setdefault(first.key, first.dotted)) != first.dotted:
+                problem, at = f"is the same key as {other}. Remove one.", first.at[:-1]
+                raise InputError(problem, *at, place=document.place(at))
     count = sum(math.prod(map(len, axes)) for axes in grids)
     if count > MAX_CELLS:
         problem = f"has {count:,} cells; the limit is {MAX_CELLS:,}. Split it, or thin an axis."
@@ -120,7 +131,10 @@ def _axis(document: Document, at: Key, dotted: str, values: Any) -> list[Choice]
     except InputError as error:
         raise InputError(error.problem, *at, place=document.place(at)) from None
     listed: Any = values.tolist() if isinstance(values, np.ndarray) else values
-    return [Choice(dotted, key, value, (*at, i)) for i, value in enumerate(listed)]
+    return [
+        Choice(dotted, key, document.overridden(key, value), (*at, i))
+        for i, value in enumerate(listed)
+    ]
 
 
 def _located(error: InputError, document: Document, choices: tuple[Choice, ...]) -> InputError:

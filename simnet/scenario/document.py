@@ -7,6 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from simnet.scenario.model import explain
 from simnet.scenario.yaml_text import parse_yaml
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError, Key
@@ -44,6 +47,8 @@ def replaced(tree: Any, key: Key, value: Any) -> Any:
     except InputError as error:
         error.key = (head, *error.key)
         raise
+    except ValidationError as error:
+        raise explain(error) from None
 
 
 @dataclass
@@ -55,6 +60,7 @@ class Document:
     folder: Path = field(default_factory=Path)
     places: dict[Key, str] = field(default_factory=dict)
     path: Path | None = None
+    overrides: dict[Key, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, scenario: ScenarioLike) -> "Document":
@@ -76,14 +82,31 @@ class Document:
             error.place = origin
             raise
         self._came_from(key, origin)
+        self.overrides[key] = value
         if key[0] != "sweep":
             self._change_grids(lambda grid: {k: v for k, v in grid.items() if split_key(k) != key})
 
     def vary(self, dotted: str, values: Any, origin: str) -> None:
         """Replace one axis of the sweep, or add it."""
-        self._change_grids(lambda grid: {**grid, dotted: values})
+        key = split_key(dotted)
+        self._change_grids(
+            lambda grid: (
+                {dotted if split_key(k) == key else k: v for k, v in grid.items()}
+                | {dotted: values}
+            )
+        )
         for at, _ in self.grids():
             self._came_from((*at, dotted), origin)
+
+    def overridden(self, key: Key, value: Any) -> Any:
+        """A value that the sweep gives to a whole section, with the overrides inside it."""
+        for inner, override in self.overrides.items():
+            if inner[: len(key)] == key:
+                try:
+                    value = replaced(value, inner[len(key) :], override)
+                except InputError as error:
+                    raise InputError(error.problem, *inner, place=self.place(inner)) from None
+        return value
 
     def grids(self) -> list[tuple[Key, dict[str, Any]]]:
         """Each grid of the sweep, with its path."""

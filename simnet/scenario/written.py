@@ -1,6 +1,5 @@
-"""Scenarios written back as text: in full for scenario.yaml, and in brief for labels."""
+"""Scenarios as text: as given for scenario.yaml, settled for reports, brief for labels."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,26 @@ from typing import Any
 import numpy as np
 import yaml
 
-from simnet.scenario.cells import Cell
+from simnet.network.link import Link
+from simnet.scenario.cells import Cell, Choice, part_of
 from simnet.scenario.document import Document
 from simnet.schema.base import Kind, Section
 from simnet.schema.errors import Key
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Scenarios are read as text, so a number that is held as text needs no quotes."""
+
+    def represent_text(self, text: str) -> Any:
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))
+        bare = tag.endswith((":int", ":float", ":bool"))
+        return self.represent_scalar(tag, text) if bare else self.represent_str(text)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def plain_data(value: Any, path_as: Callable[[Path], str] = str) -> Any:
@@ -32,17 +47,13 @@ def brief(value: Any, without: Sequence[str] = ()) -> Any:
     if isinstance(value, Section):
         if label := getattr(value, "label", None):
             return label
-        fields = type(value).model_fields
-        given = {
-            info.alias or name: getattr(value, name)
-            for name, info in fields.items()
-            if name in value.model_fields_set
-            and getattr(value, name) != info.default
-            and name not in without
+        given = {key: item for key, item in value.given().items() if key not in without}
+        usual = {
+            info.alias or name: info.default for name, info in type(value).model_fields.items()
         }
-        if "preset" in given:
-            preset = type(value).model_validate({"preset": given["preset"]})
-            given = {k: v for k, v in given.items() if k == "preset" or v != getattr(preset, k)}
+        if preset := isinstance(value, Link) and value.preset:
+            usual = dict(Link(preset=preset)) | {"preset": None}
+        given = {key: item for key, item in given.items() if item != usual[key]}
         words = [value.kind] if isinstance(value, Kind) else []
         words += [f"{key}={brief(item)}".removeprefix("preset=") for key, item in given.items()]
         return " ".join(words) or "default"
@@ -51,51 +62,80 @@ def brief(value: Any, without: Sequence[str] = ()) -> Any:
     return value.name if isinstance(value, Path) else value
 
 
-def scenario_text(
-    document: Document, cells: Sequence[Cell], path_as: Callable[[Path], str] = str
-) -> str:
-    """YAML that gives the same cells again, with every default that they share filled in."""
+def scenario_text(document: Document, cells: Sequence[Cell]) -> str:
+    """YAML that gives the same cells again, from any folder.
+
+    It holds only what was given: a default that was written out would no longer follow the keys
+    that decide it.
+    """
+
+    def given(name: str) -> Any:
+        users = (cell for cell in cells if all(each.key != (name,) for each in cell.choices))
+        return _portable(document.data[name], next(users, cells[0]).setting((name,)), document)
+
+    def chosen(cell: Cell, choice: Choice) -> Any:
+        return _portable(choice.value, cell.setting(choice.key), document)
+
+    sections = {name: given(name) for name in document.data if name != "sweep"}
+    return _text(sections, document, cells, chosen)
+
+
+def settled_text(document: Document, cells: Sequence[Cell]) -> str:
+    """With every default that the cells share filled in, and files by their names alone."""
+
+    def plain(value: Any) -> Any:
+        return plain_data(value, lambda path: path.name)
+
     full: dict[str, Any] = {}
     for name in type(cells[0].scenario).model_fields:
         distinct = {id(value): value for value in (getattr(cell.scenario, name) for cell in cells)}
-        versions = [plain_data(value, path_as) for value in distinct.values()]
+        versions = [{name: plain(value)} for value in distinct.values()]
         if all(any(choice.key == (name,) for choice in cell.choices) for cell in cells):
-            given = {name: versions[0]}
+            shared = versions[0]
         else:
-            given = (
-                {name: _typed(plain_data(document.data[name], path_as))}
-                if name in document.data
-                else {}
-            )
-            given = _shared(given, [{name: version} for version in versions])
-        full |= {key: value for key, value in given.items() if value is not None}
+            given = {name: plain(document.data[name])} if name in document.data else {}
+            shared = _shared(given, versions)
+        full |= {key: value for key, value in shared.items() if value is not None}
+    return _text(full, document, cells, lambda cell, choice: plain(cell.setting(choice.key)))
+
+
+def _text(
+    sections: dict[str, Any],
+    document: Document,
+    cells: Sequence[Cell],
+    value_of: Callable[[Cell, Choice], Any],
+) -> str:
     grids: dict[Key, dict[str, dict[Key, Any]]] = {}
     for cell in cells:
         for choice in cell.choices:
             axis = grids.setdefault(choice.at[:-2], {}).setdefault(choice.dotted, {})
             if choice.at not in axis:
-                axis[choice.at] = plain_data(cell.setting(choice.key), path_as)
+                axis[choice.at] = value_of(cell, choice)
     if grids:
         sweep = [
             {dotted: list(axis.values()) for dotted, axis in grids.get(at, {}).items()}
             for at, _ in document.grids()
         ]
-        full["sweep"] = sweep if len(sweep) > 1 else sweep[0]
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        sections = sections | {"sweep": sweep if len(sweep) > 1 else sweep[0]}
     return yaml.dump(
-        full, None, dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+        sections, None, _Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
     )
 
 
-def _typed(value: Any) -> Any:
-    """Numbers that were read as text, as numbers again, so that they are written unquoted."""
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    if isinstance(value, str) and re.fullmatch(r"0|[1-9]\d{0,17}", value):
-        return int(value)
-    return (
-        float(value) if isinstance(value, str) and re.fullmatch(r"\d\.\d*[1-9]", value) else value
-    )
+def _portable(given: Any, validated: Any, document: Document) -> Any:
+    """What was given, as plain data with whole paths. `validated` tells which texts are paths."""
+    if isinstance(given, Section):
+        given = ({"kind": given.kind} if isinstance(given, Kind) else {}) | given.given()
+    if isinstance(given, np.ndarray | np.generic):
+        given = given.tolist()
+    if isinstance(given, dict):
+        return {k: _portable(item, part_of(validated, k), document) for k, item in given.items()}
+    if isinstance(given, list | tuple):
+        return [_portable(item, part_of(validated, i), document) for i, item in enumerate(given)]
+    if isinstance(given, str | Path) and isinstance(validated, Path) and validated.is_absolute():
+        return str((document.folder / given).resolve())
+    is_plain = given is None or type(given) in (str, int, float, bool)
+    return given if is_plain else plain_data(given if isinstance(given, Path) else validated)
 
 
 def _shared(given: dict[str, Any], versions: list[dict[str, Any]]) -> dict[str, Any]:

@@ -126,11 +126,18 @@ class Section(BaseModel):
         """Plain data, defaults included, from which this section can be built again."""
         return self.model_dump(by_alias=True, exclude_none=True)
 
+    def given(self) -> dict[str, Any]:
+        """The keys that were not left to a default or a preset, with their values."""
+        fields = type(self).model_fields
+        return {
+            field.alias or name: getattr(self, name)
+            for name, field in fields.items()
+            if name in self.model_fields_set
+        }
+
     def changed(self, key: str, value: Any) -> Self:
         """A validated copy with one other value."""
-        fields = type(self).model_fields
-        given = {fields[name].alias or name: getattr(self, name) for name in self.model_fields_set}
-        return self.model_validate({**given, key: value})
+        return self.model_validate({**self.given(), key: value})
 
 
 class KeyedProblem(InputError, ValueError):

@@ -61,15 +61,10 @@ def sweep(
     with the least `minimize` (bytes) whose `metric` (error) meets it; with `budget`, the cell with
     the least `metric` within that much. The rest is as for `run`; `cluster` is a Dask address.
     """
-    document = open_document(scenario, set, plugins)
-    for key, values, origin in [
-        ("protocol.period", zeta, "--zeta"),
-        ("protocol.stop", stop, "--stop"),
-    ]:
-        if values is not None:
-            document.vary(key, values, origin)
-    for key, values in (vary or {}).items():
-        document.vary(key, values, "--vary")
+    named = [("protocol.period", zeta, "--zeta"), ("protocol.stop", stop, "--stop")]
+    axes = [(key, values, option) for key, values, option in named if values is not None]
+    axes += [(key, values, "--vary") for key, values in (vary or {}).items()]
+    document = open_document(scenario, set, plugins, axes)
     cells = expand(document, sweep=True)
     plot = cells[0].scenario.plot
     view = View(metric or plot.y, minimize or plot.x, target, budget)

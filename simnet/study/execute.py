@@ -13,7 +13,7 @@ from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
 from simnet.scenario.own_code import OwnCode
-from simnet.scenario.written import scenario_text
+from simnet.scenario.written import scenario_text, settled_text
 from simnet.schema.errors import InputError, SimnetError, suggest
 from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
 from simnet.study.guarantees import bound_curves
@@ -117,12 +117,12 @@ def execute(
         if not good:
             raise CellsFailed(list(failures.values()), None)
 
-        def finished() -> Iterator[tuple[Cell, Iterator[Outcome]]]:
-            return ((cell, store.outcomes(keys[cell], cell.replicates)) for cell in good)
+        def outcomes(cell: Cell) -> Iterator[Outcome]:
+            return store.outcomes(keys[cell], cell.replicates)
 
-        tables = make_tables(finished(), varied)
+        tables = make_tables(good, outcomes, varied)
         tables["summary"]["pareto"] = worth_having(tables["summary"], view)
-        replicates: Iterable[Columns] = replicate_blocks(finished(), tables["summary"])
+        replicates: Iterable[Columns] = replicate_blocks(good, outcomes, tables["summary"])
         if options.keeps_replicates:
             tables["replicates"] = stack(list(replicates))
             replicates = [tables["replicates"]]
@@ -142,7 +142,7 @@ def execute(
             "versions": versions(),
             "code": code_digest(),
             "inputs": cells[0].keys.files,
-            "shown_scenario": scenario_text(document, cells, lambda path: path.name),
+            "shown_scenario": settled_text(document, cells),
             "cells": dict(sorted(counts)),
         }
         results = Results(tables, manifest, scenario_text(document, cells))

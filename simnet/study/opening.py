@@ -2,13 +2,13 @@
 
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from simnet.scenario.document import Document, ScenarioLike
-from simnet.schema.errors import InputError
+from simnet.scenario.document import Document, ScenarioLike, split_key
+from simnet.schema.errors import InputError, Key
 from simnet.schema.files import read_bytes
 from simnet.study.identity import digest
 
@@ -38,10 +38,37 @@ def load_plugins(paths: Sequence[str | Path]) -> None:
 
 
 def open_document(
-    scenario: ScenarioLike, overrides: Mapping[str, Any] | None, plugins: Sequence[str | Path]
+    scenario: ScenarioLike,
+    overrides: Mapping[str, Any] | None,
+    plugins: Sequence[str | Path],
+    axes: Sequence[tuple[str, Iterable[Any], str]] = (),
 ) -> Document:
+    """Each of the `axes` is a key, its values, and the option that gave them."""
     load_plugins(plugins)
     document = Document.load(scenario)
-    for key, value in (overrides or {}).items():
-        document.set(key, value, "--set")
+    changes = [*((key, value, "--set") for key, value in (overrides or {}).items()), *axes]
+    options: dict[Key, str] = {}
+    for dotted, _, option in changes:
+        if (key := _key(dotted, option)) in options:
+            raise given_twice(dotted, options[key], option)
+        options[key] = option
+    # A section goes first, so that it does not undo a key inside it.
+    for dotted in sorted(overrides or {}, key=lambda dotted: len(split_key(dotted))):
+        document.set(dotted, (overrides or {})[dotted], "--set")
+    for axis in axes:
+        document.vary(*axis)
     return document
+
+
+def given_twice(key: str, first: str, second: str) -> InputError:
+    also = "twice" if first == second else f"by {first} too"
+    remedy = "Remove one." if "--set" in (first, second) else "Put all its values in one list."
+    return InputError(f"is given {also}. {remedy}", key, place=second)
+
+
+def _key(dotted: str, option: str) -> Key:
+    try:
+        return split_key(dotted)
+    except InputError as error:
+        error.place = option
+        raise

@@ -1,8 +1,7 @@
 """From the outcomes of cells to the tables that users read."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from simnet.scenario.document import split_key
 from simnet.scenario.written import brief
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
+from simnet.study.quantile import quantile
 
 _ERRORS = ("error", "error_low", "error_high", "error_worst", "mse", "error_q95")
 _BASELINES = ("local_error", "pooled_error", "distance_to_pooled")
@@ -20,7 +20,12 @@ _TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropp
 #: Columns come in this order, and then any others.
 ORDER = (*_ERRORS, *_BASELINES, *_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag")
 _QUANTILE = 0.95
-_BLOCK_ROWS = 30_000
+#: With more final errors than this, a cell's outcomes are read again for their quantile.
+_MOST_ERRORS_HELD = 2**18
+_BLOCK_ROWS, _BLOCK_CHUNKS = 30_000, 300
+
+#: Reads a cell's outcomes, chunk by chunk.
+Outcomes = Callable[[Cell], Iterable[Outcome]]
 
 
 def varied_keys(cells: Sequence[Cell]) -> list[str]:
@@ -33,17 +38,15 @@ def varied_settings(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
 
 
 def make_tables(
-    finished: Iterable[tuple[Cell, Iterable[Outcome]]], keys: Sequence[str]
+    cells: Sequence[Cell], outcomes: Outcomes, keys: Sequence[str]
 ) -> dict[str, Columns]:
     """All but the table of replicates. `keys` are the varied ones."""
     parts: dict[str, list[Columns]] = defaultdict(list)
     settings: dict[int, dict[str, Any]] = {}
-    for cell, outcomes in finished:
+    for cell in cells:
         settings[cell.number] = varied_settings(cell, keys)
-        count = cell.world.agents * cell.replicates
         with np.errstate(all="ignore"):
-            outcome = merge(outcomes, tail_length=math.ceil((1 - _QUANTILE) * count) + 2)
-            tables = _cell_tables(cell, outcome)
+            tables = _cell_tables(cell, *_merged(cell, outcomes))
         for name, table in tables.items():
             rows = len(next(iter(table.values())))
             parts[name].append({"cell": np.full(rows, cell.number), **table})
@@ -57,7 +60,7 @@ def make_tables(
 
 
 def replicate_blocks(
-    finished: Iterable[tuple[Cell, Iterable[Outcome]]], summary: Columns
+    cells: Sequence[Cell], outcomes: Outcomes, summary: Columns
 ) -> Iterator[Columns]:
     """The table of replicates in pieces, so that it can be written without being held."""
     never = (
@@ -76,19 +79,20 @@ def replicate_blocks(
         | {name: np.empty(0) for name in measured if name not in never}
     ]
     rows = 0
-    for cell, outcomes in finished:
+    for cell in cells:
         first = 0
-        for outcome in outcomes:
+        for outcome in outcomes(cell):
             numbers = np.arange(first, first := first + outcome.replicates)
             pieces.append(
                 {
                     "cell": np.full_like(numbers, cell.number),
                     "replicate": numbers,
-                    **outcome.by_replicate,
+                    # Views would hold each chunk whole, with the errors of all its agents.
+                    **{name: column.copy() for name, column in outcome.by_replicate.items()},
                 }
             )
             rows += len(numbers)
-            if rows >= _BLOCK_ROWS:
+            if rows >= _BLOCK_ROWS or len(pieces) > _BLOCK_CHUNKS:
                 yield stack(pieces)
                 pieces, rows = pieces[:1], 0
     yield stack(pieces)
@@ -104,7 +108,16 @@ def _in_order(columns: Columns, *first: str) -> Columns:
     return {name: columns[name] for name in (*first, *ORDER, *columns) if name in columns}
 
 
-def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
+def _merged(cell: Cell, outcomes: Outcomes) -> tuple[Outcome, float]:
+    """The outcome of all replicates, and the upper quantile of their agents' errors."""
+    count = cell.world.agents * cell.replicates
+    whole = merge(outcomes(cell), keeps_tail=count <= _MOST_ERRORS_HELD)
+    if len(errors := np.sort(whole.tail["error"])):
+        return whole, np.interp(_QUANTILE * (count - 1), np.arange(count), errors)
+    return whole, quantile(lambda: (o.tail["error"] for o in outcomes(cell)), count, _QUANTILE)
+
+
+def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Columns]:
     world, topology, count = cell.world, cell.network.topology, cell.replicates
     names = np.array(topology.names, object)
     means = {name: total / count for name, total in outcome.curves.items()}
@@ -119,7 +132,7 @@ def _cell_tables(cell: Cell, outcome: Outcome) -> dict[str, Columns]:
     resolution = world.source.standard_error or 0
     if world.source.standard_error is not None:
         summary["standard_error"] = np.array([resolution])
-    summary["error_q95"] = _upper_quantile(outcome.tail["error"], world.agents * count)
+    summary["error_q95"] = np.array([error_q95])
     summary["pooled_ratio"] = _pooled_ratio(
         cell, means["error"] / np.maximum(means["pooled_error"], resolution)
     )
@@ -174,12 +187,6 @@ def _margin(spread: Array, count: int, cell: Cell) -> Array:
     from scipy.special import stdtrit
 
     return np.asarray(stdtrit(count - 1, 0.975) * np.sqrt(spread / (count - 1) / count))
-
-
-def _upper_quantile(tail: Array, count: int) -> Array:
-    """The quantile of `count` values, from the largest of them, interpolated as NumPy does."""
-    rank = _QUANTILE * (count - 1) - (count - len(tail))
-    return np.array([np.interp(rank, np.arange(len(tail)), np.sort(tail))])
 
 
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:
