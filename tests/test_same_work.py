@@ -24,6 +24,7 @@ from simnet.scenario.cells import expand
 from simnet.scenario.document import Document
 from simnet.study import identity, tables, tasks
 from simnet.study.quantile import quantile
+from simnet.study.shipping import pack
 from simnet.study.workers import run_tasks
 
 PROTOCOLS = [
@@ -242,33 +243,36 @@ def test_another_process_gives_the_same_code_the_same_key(plugin):
 def test_a_worker_runs_the_code_that_was_packed_whatever_the_files_say(plugin):
     parcels, factors = [], range(2, 2 + 2 * len(USES))
     for factor, use in zip(factors, [*USES.values()] * 2, strict=True):
-        jobs = tasks.make_jobs([cell_of(plugin(use, factor))], "batched", trace=False)
+        cell = cell_of(plugin(use, factor))
+        (job,) = tasks.make_jobs([cell], "batched", trace=False)
         plugin(use, 99, reload=False)
-        parcels.append(pickle.dumps(tasks.make_tasks(jobs, lambda _: [])[0].setups))
+        parcels.append(pack([job.setup], cell.keys.code))
     worker = (
         "import pickle, sys\nfrom simnet.engine.run import simulate\n"
+        "from simnet.study.shipping import unpack\n"
         "for parcel in pickle.load(sys.stdin.buffer):\n"
-        " print(1 + simulate(pickle.loads(parcel), range(1))[0][0].by_replicate['error'][0])"
+        " print(1 + simulate(unpack(parcel), range(1))[0][0].by_replicate['error'][0])"
     )
     errors = subprocess.check_output([sys.executable, "-c", worker], input=pickle.dumps(parcels))
     assert [*map(float, errors.split())] == pytest.approx([*factors])
 
 
 @pytest.mark.parametrize(
-    "use",
+    ("top", "term", "reused"),
     [
-        ("import importlib", "", "importlib.import_module('aid').K", {"aid.py": "K = FACTOR"}),
-        ("import threading; LOCK = threading.Lock()", "LOCK.locked()", "FACTOR", {}),
+        ("import importlib", "importlib.import_module('aid').K", False),
+        ("import threading; LOCK = threading.Lock()", "(2 + LOCK.locked())", False),
+        ("import numpy; k = numpy.errstate(all='ignore')(lambda: 2)", "k()", True),
     ],
 )
-def test_code_that_cannot_be_read_runs_here_and_is_never_reused(plugin, use, monkeypatch):
+def test_code_that_cannot_be_sent_runs_here(plugin, monkeypatch, top, term, reused):
     def only_here(tasks, jobs, cluster, progress):
         assert (jobs, cluster) == (1, None)
         return run_tasks(tasks, jobs, cluster, progress)
 
     monkeypatch.setattr("simnet.study.execute.run_tasks", only_here)
-    scenario = plugin(use, 2)
-    assert [factor_and_reuse(scenario, jobs=2) for _ in range(2)] == [(2, False)] * 2
+    scenario = plugin((top, "", term, {"aid.py": "K = FACTOR"}), 2)
+    assert [factor_and_reuse(scenario, jobs=2) for _ in range(2)] == [(2, False), (2, reused)]
     with pytest.raises(simnet.InputError, match="cannot be sent to workers"):
         simnet.sweep(scenario, cluster="unused")
 

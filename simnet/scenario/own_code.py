@@ -164,13 +164,14 @@ class OwnCode:
         if homes and not own and "<" not in function.__qualname__:
             return [function.__qualname__, *self._of_library(function.__module__)]
         self.homes |= own
+        codes = _nested(function.__code__) if self.owns(namespace.get("__name__")) else ()
         return [
             function.__code__,
             function.__defaults__,
             function.__kwdefaults__,
             vars(function),
             [cell.cell_contents for cell in function.__closure__ or ()],
-            *(used for code in _nested(function.__code__) for used in self._used(code, namespace)),
+            *(used for code in codes for used in self._used(code, namespace)),
         ]
 
     def _used(self, code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:

@@ -3,28 +3,16 @@
 import io
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
-from simnet.engine.setup import Setup
 from simnet.scenario.own_code import OwnCode
 
 _CACHED_FUNCTION = type(cache(len))
-
-
-class Parcel(list[Setup]):
-    """Setups that take the user's code along when they are pickled."""
-
-    def __init__(self, setups: Iterable[Setup], code: OwnCode) -> None:
-        super().__init__(setups)
-        self._code = code
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (pack(list(self), self._code),)
 
 
 def pack(contents: Any, code: OwnCode) -> bytes:
@@ -40,7 +28,7 @@ def pack(contents: Any, code: OwnCode) -> bytes:
     return file.getvalue()
 
 
-def _unpack(packed: bytes) -> Any:
+def unpack(packed: bytes) -> Any:
     modules, contents = pickle.loads(packed)
     sys.modules.update(modules)  # For imports inside functions.
     return contents

@@ -8,6 +8,7 @@ from typing import Literal
 from simnet.engine.setup import Engine, Setup, World
 from simnet.estimation.packing import packed_size
 from simnet.scenario.cells import Cell
+from simnet.scenario.own_code import OwnCode
 from simnet.schema.errors import InputError
 
 EngineChoice = Literal["auto", "agents", "batched"]
@@ -37,14 +38,8 @@ class Task:
     seconds: float
 
     @property
-    def setups(self) -> list[Setup]:
-        """In the form in which they go to a worker."""
-        setups, code = [job.setup for job in self.jobs], self.jobs[0].cells[0].keys.code
-        if not code.roots:
-            return setups
-        from simnet.study.shipping import Parcel
-
-        return Parcel(setups, code)
+    def code(self) -> OwnCode:
+        return self.jobs[0].cells[0].keys.code
 
 
 def seconds_needed(setup: Setup, replicates: int) -> float:
