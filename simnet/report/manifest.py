@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from simnet.report.labels import METRICS
 from simnet.schema.errors import InputError
 from simnet.schema.files import atomically
@@ -19,6 +21,24 @@ _RESULT_FILE = re.compile(
 )
 
 
+class _Begun(BaseModel):
+    cells: dict[str, int]
+    files: list[str]
+    finished: bool
+
+
+class _Finished(_Begun):
+    name: str
+    label: str
+    varied: list[str]
+    view: dict[str, Any]
+    engines: list[str]
+    notes: list[str]
+    versions: dict[str, str]
+    shown_scenario: str
+    columns: dict[str, dict[str, str]]
+
+
 def is_result_file(name: str) -> bool:
     return bool(_RESULT_FILE.fullmatch(name))
 
@@ -29,6 +49,18 @@ def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
         file.write(json.dumps(whole, indent=1).encode())
 
 
+def has_manifest(folder: Path) -> bool:
+    """Whether one of simnet's is there, if only as what a power cut left of it."""
+    if not (folder / MANIFEST).is_file():
+        return False
+    text = (folder / MANIFEST).read_bytes()
+    return b'"program": "simnet"' in text or not text.strip(b"\0")
+
+
+def damaged(folder: Path, cause: object) -> InputError:
+    return InputError(f"{folder} is damaged ({cause}). Run its command again with --force.")
+
+
 def read_manifest(folder: Path, finished: bool = True) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
@@ -36,9 +68,15 @@ def read_manifest(folder: Path, finished: bool = True) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError):
         version = None
     if not isinstance(version, int):
+        if has_manifest(folder):
+            raise damaged(folder, f"{MANIFEST} cannot be read")
         raise InputError(f"{folder} holds no simnet results. Name the folder that a run printed.")
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} has results in format {version}. Upgrade simnet to read them.")
+    try:
+        (_Finished if manifest.get("finished") else _Begun).model_validate(manifest, strict=True)
+    except ValidationError as error:
+        raise damaged(folder, f"{MANIFEST} has no valid {error.errors()[0]['loc'][0]}") from None
     if finished and not manifest["finished"]:
         raise InputError(f"The run in {folder} has not finished. Run its command again.")
     return manifest
@@ -59,9 +97,12 @@ def remove_files(folder: Path, names: Iterable[str]) -> None:
             (folder / name).unlink(missing_ok=True)
 
 
+def foreign_files(folder: Path, own: Iterable[str]) -> list[str]:
+    """Files that results could overwrite, and that are not among simnet's `own`."""
+    return sorted(filter(is_result_file, {path.name for path in folder.iterdir()} - set(own)))
+
+
 def refuse_foreign_files(folder: Path, own: Iterable[str]) -> None:
-    """If results could overwrite a file that is not among simnet's `own`."""
-    for name in sorted({path.name for path in folder.iterdir()} - set(own)):
-        if is_result_file(name):
-            problem = f"{folder} has a {name} that this simnet did not write."
-            raise InputError(f"{problem} Move it, or choose another folder.", place="--out")
+    for name in foreign_files(folder, own):
+        problem = f"{folder} has a {name} that this simnet did not write."
+        raise InputError(f"{problem} Move it, or choose another folder.", place="--out")

@@ -15,6 +15,7 @@ from simnet.report.figures import save_figure
 from simnet.report.labels import amount, number
 from simnet.report.results import Results
 from simnet.report.series import row_label
+from simnet.schema.files import readable
 
 _MOST_ROWS = 2000
 _ALSO_SHOWN = (
@@ -35,11 +36,10 @@ _CAPTIONS = {
 _TRADEOFF_CAPTION = "What accuracy costs. Rest the pointer on a point for its settings."
 
 
-def _template() -> jinja2.Template:
+def _render(**values: Any) -> str:
     text = resources.files("simnet.report").joinpath("page.html").read_text("utf-8")
-    return jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(
-        text
-    )
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return readable(environment.from_string(text).render(values))
 
 
 def _svg(results: Results, name: str) -> Markup:
@@ -77,17 +77,15 @@ def _table(results: Results, most: int) -> dict[str, Any]:
     return {"columns": columns, "rows": rows, "cells": len(front)}
 
 
+def _figure(results: Results, name: str) -> tuple[str, Markup, str]:
+    return name, _svg(results, name), _CAPTIONS.get(name, _TRADEOFF_CAPTION)
+
+
 def page(results: Results) -> str:
-    figures = [
-        (_svg(results, name), _CAPTIONS.get(name, _TRADEOFF_CAPTION)) for name in results.figures
-    ]
-    return _template().render(
-        results=results, figures=figures, table=_table(results, _MOST_ROWS), whole=True
-    )
+    figures = [_figure(results, name) for name in results.figures]
+    return _render(results=results, figures=figures, table=_table(results, _MOST_ROWS), whole=True)
 
 
 def notebook_view(results: Results) -> str:
-    figures = [(_svg(results, next(iter(results.figures))), _TRADEOFF_CAPTION)]
-    return _template().render(
-        results=results, figures=figures, table=_table(results, 40), whole=False
-    )
+    figures = [_figure(results, next(iter(results.figures)))]
+    return _render(results=results, figures=figures, table=_table(results, 40), whole=False)

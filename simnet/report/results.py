@@ -13,9 +13,15 @@ from simnet.engine.outcome import Columns, stack
 from simnet.report.choose import View, best_of_each_protocol, best_row, finding
 from simnet.report.csv_files import read_csv, write_csv
 from simnet.report.labels import number, settings_label
-from simnet.report.manifest import TABLES, note_files, read_manifest, remove_files, write_manifest
-from simnet.schema.errors import InputError
-from simnet.schema.files import atomically
+from simnet.report.manifest import (
+    TABLES,
+    damaged,
+    note_files,
+    read_manifest,
+    remove_files,
+    write_manifest,
+)
+from simnet.schema.files import atomically, readable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -145,8 +151,8 @@ class Results:
                 if name in manifest["columns"]
             }
             results = cls(tables, manifest, (folder / "scenario.yaml").read_text("utf-8"))
-        except (OSError, ValueError, KeyError) as error:
-            raise InputError(f"{folder} is damaged ({error}). Run its command again.") from None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(folder, error) from None
         results.folder = folder
         return results
 
@@ -158,6 +164,7 @@ class Results:
         names = [each.manifest["label"] for each in several]
         if len(set(names)) < len(names):
             names = [each.folder.name if each.folder else each.manifest["name"] for each in several]
+        names = [readable(name) for name in names]
         if len(set(names)) < len(names):
             names = [f"{name} ({i + 1})" for i, name in enumerate(names)]
         offsets = np.cumsum([0, *(each.tables["summary"]["cell"].max() + 1 for each in several)])

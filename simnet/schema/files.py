@@ -33,6 +33,11 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return unicodedata.normalize("NFC", str(text))  # So that names which look alike are equal.
 
 
+def readable(text: str) -> str:
+    """Python keeps a path's bytes that are not valid in the locale as what UTF-8 cannot hold."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""

@@ -1,15 +1,20 @@
 """Claiming a results folder without ever losing what is in it."""
 
+import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from simnet.report.manifest import (
     MANIFEST,
+    foreign_files,
+    has_manifest,
     note_files,
     read_manifest,
     refuse_foreign_files,
@@ -19,7 +24,7 @@ from simnet.report.manifest import (
 from simnet.schema.errors import InputError
 from simnet.schema.files import atomically
 from simnet.study.identity import digest
-from simnet.study.store import PARTS
+from simnet.study.store import PARTS, parts_in
 
 
 def default_folder(name: str, decisive: object) -> Path:
@@ -39,7 +44,7 @@ def claimed(
     """Lock the folder for a study whose cells have these digests and replicates."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock")
+        lock = FileLock(folder / ".simnet.lock")
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -48,7 +53,7 @@ def claimed(
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.", place="--out") from None
     try:
-        _make_room(folder, cells, force)
+        _make_room(folder, cells, force, say)
         yield
     finally:
         lock.release()
@@ -62,44 +67,80 @@ def add_files(folder: Path, texts: Mapping[str, str]) -> None:
             file.write(text.encode())
 
 
-def _make_room(folder: Path, cells: Mapping[str, int], force: bool) -> None:
-    try:
-        manifest = read_manifest(folder, finished=False)
-    except InputError:
-        refuse_foreign_files(folder, own=())
-        if (folder / PARTS).exists():
-            raise InputError(
-                f"{folder} has a {PARTS} that this simnet did not write.", place="--out"
-            ) from None
-        plans = []
-    else:
-        refuse_foreign_files(folder, own=[MANIFEST, *manifest["files"]])
-        if not force and all(
-            cells.get(cell, 0) >= count for cell, count in manifest["cells"].items()
-        ):
-            return
+def _make_room(
+    folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None]
+) -> None:
+    manifest = _trusted_manifest(folder)
+    if manifest:
+        files = manifest["files"]
+        refuse_foreign_files(folder, own=[MANIFEST, *files])
         if not force:
+            if all(cells.get(cell, 0) >= had for cell, had in manifest["cells"].items()):
+                return
             raise InputError(
                 f"{folder} holds results of other settings, data or code. "
                 "Choose another folder, or replace them with --force.",
                 place="--out",
             )
-        # One of these may be the scenario that is being run.
-        plans = [name for name in manifest["files"] if name.endswith(".yaml")]
-        remove_files(folder, set(manifest["files"]) - set(plans))
-        shutil.rmtree(folder / PARTS, ignore_errors=True)
-    write_manifest(folder, {"cells": dict(cells), "files": plans, "finished": False})
+        remove_files(folder, set(files) - set(_scenarios(files)))
+    elif has_manifest(folder) or parts_in(folder):
+        if not force:
+            raise InputError(
+                f"{folder} holds results whose {MANIFEST} is damaged, missing or from a later "
+                "simnet. Choose another folder, or set them aside with --force.",
+                place="--out",
+            )
+        files = _set_aside(folder, say)
+    else:
+        files = []
+        refuse_foreign_files(folder, own=())
+        if (folder / PARTS).exists():
+            raise InputError(
+                f"{folder} has a {PARTS} that this simnet did not write.", place="--out"
+            )
+    write_manifest(folder, {"cells": dict(cells), "files": _scenarios(files), "finished": False})
+    for part in parts_in(folder):
+        part.unlink()
+
+
+def _scenarios(names: Iterable[str]) -> list[str]:
+    """These stay under --force, since one of them may be the scenario that is being run."""
+    return [name for name in names if name.endswith(".yaml")]
+
+
+def _trusted_manifest(folder: Path) -> dict[str, Any] | None:
+    try:
+        manifest = read_manifest(folder, finished=False)
+    except InputError:
+        return None
+    files = [MANIFEST, *manifest["files"]]
+    # A damaged name shows as one file that is missing, and another that is not listed.
+    garbled = foreign_files(folder, files) and not set(files) <= set(os.listdir(folder))
+    return None if garbled else manifest
+
+
+def _set_aside(folder: Path, say: Callable[[str], None]) -> list[str]:
+    """Without a manifest, any file with a result's name may be the user's, so none is deleted."""
+    names = foreign_files(folder, own=())
+    if names:
+        aside = next(path for n in count(1) if not (path := folder / f"set-aside-{n}").exists())
+        aside.mkdir()
+        for name in names:
+            (shutil.copy2 if name in _scenarios(names) else shutil.move)(folder / name, aside)
+        say(f"{folder} had no usable {MANIFEST}. Its earlier results are now in {aside}.")
+    return names
 
 
 def make_room_for_figures(folder: Path) -> None:
     """For a folder without results of its own, in which only earlier figures may be replaced."""
     folder.mkdir(parents=True, exist_ok=True)
-    page, names = folder / "report.html", [path.name for path in folder.iterdir()]
-    drawn_before = page.is_file() and " · simnet</title>".encode() in page.read_bytes()
-    figures = [name for name in names if drawn_before and name.endswith((".png", ".pdf", ".html"))]
-    if MANIFEST in names:
+    if (folder / MANIFEST).exists():
         raise InputError(f"{folder} holds other results. Choose another folder.", place="--out")
-    refuse_foreign_files(
-        folder, own=[*figures, *(n for n in names if n.endswith((".csv", ".yaml")))]
-    )
-    remove_files(folder, figures)
+    names, page = foreign_files(folder, own=()), folder / "report.html"
+    text = page.read_text("utf-8", "replace") if page.is_file() else ""
+    untouched = [name for name in names if name.endswith((".csv", ".yaml"))]
+    drawn = set(names) - set(untouched) if " · simnet</title>" in text else set()
+    if shown := re.findall(r'<figure data-name="(\w+)">', text):
+        drawn = {name for name in drawn if Path(name).stem in [*shown, page.stem]}
+    refuse_foreign_files(folder, own=[*untouched, *drawn])
+    remove_files(folder, drawn)

@@ -6,6 +6,7 @@ replicates: a line of JSON that gives the arrays' names and shapes, then their f
 
 import json
 import math
+import re
 import shutil
 import zipfile
 from collections import defaultdict
@@ -20,6 +21,12 @@ from simnet.schema.files import atomically
 from simnet.study.identity import digest
 
 PARTS = "parts"
+_PART = re.compile(r"[0-9a-f]{24}\.zip|\.[0-9a-f]{24}\.zip\.partial")
+
+
+def parts_in(folder: Path) -> list[Path]:
+    """The store's own files, whole or half written. Any others beside them are the user's."""
+    return sorted(path for path in (folder / PARTS).glob("*") if _PART.fullmatch(path.name))
 
 
 class Store:
@@ -27,30 +34,33 @@ class Store:
 
     def __init__(self, folder: Path | None, neighbours: Sequence[Path] = ()) -> None:
         self._folder = folder / PARTS if folder else None
-        self._index: dict[str, dict[range, Path]] = defaultdict(dict)
+        self._index: dict[str, list[tuple[range, Path]]] = defaultdict(list)
         self._chosen: dict[tuple[str, int], dict[range, Path | Outcome]] = {}
         self._open = lru_cache(maxsize=64)(zipfile.ZipFile)
         self._checked: dict[Path, Path | None] = {}
-        if self._folder:
-            self._folder.mkdir(exist_ok=True)
-            for parent in [*(each / PARTS for each in neighbours), self._folder]:
-                for path in sorted(parent.glob("*.zip")):
-                    self._list(path)
+        if folder:
+            (folder / PARTS).mkdir(exist_ok=True)
+            for path in (path for each in [folder, *neighbours] for path in parts_in(each)):
+                for member in self._members(path):
+                    key, first, stop = member.split("_")
+                    self._index[key].append((range(int(first), int(stop)), path))
 
-    def _list(self, path: Path) -> None:
+    def _members(self, path: Path, verify: bool = False) -> list[str]:
+        """None of them if the file is damaged, as by a power cut: that work is done again."""
         try:
-            for name in self._open(path).namelist():
-                key, first, stop = name.split("_")
-                self._index[key][range(int(first), int(stop))] = path
-        except (OSError, ValueError, zipfile.BadZipFile):
-            pass  # Damaged, as by a power cut: that work is done again.
+            archive = self._open(path)
+            whole = _part_name(archive.namelist()) == path.name
+            return archive.namelist() if whole and not (verify and archive.testzip()) else []
+        except Exception:  # Damage can pass for encryption, any compression, or a later zip format.
+            return []
 
     def _usable(self, path: Path) -> Path | None:
         """The file's place in this store, once its checksums hold."""
         if path not in self._checked and self._folder:
             own = self._folder / path.name
-            self._checked[path] = None if self._open(path).testzip() else own
+            self._checked[path] = own if self._members(path, verify=True) else None
             if self._checked[path] and path != own:
+                self._open.cache_clear()
                 with path.open("rb") as source, atomically(own) as copy:
                     shutil.copyfileobj(source, copy)
         return self._checked[path]
@@ -59,9 +69,7 @@ class Store:
         """Stored chunks below `replicates`, in order and without overlap."""
         chosen = self._chosen[key, replicates] = {}
         reached = 0
-        for chunk, path in sorted(
-            self._index[key].items(), key=lambda it: (it[0].start, -it[0].stop)
-        ):
+        for chunk, path in sorted(self._index[key], key=lambda it: (it[0].start, -it[0].stop)):
             if reached <= chunk.start and chunk.stop <= replicates and (own := self._usable(path)):
                 chosen[chunk], reached = own, chunk.stop
         return list(chosen)
@@ -71,7 +79,7 @@ class Store:
         path = None
         if self._folder and outcomes:
             members = {_member(key, chunk): outcome for (key, _), outcome in outcomes.items()}
-            path = self._folder / f"{digest(list(members))}.zip"
+            path = self._folder / _part_name(list(members))
             self._open.cache_clear()
             with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
                 for member, outcome in members.items():
@@ -89,6 +97,11 @@ class Store:
 
     def close(self) -> None:
         self._open.cache_clear()
+
+
+def _part_name(members: list[str]) -> str:
+    """Also the checksum of the list of members, for which zip has none."""
+    return f"{digest(members)}.zip"
 
 
 def _member(key: str, chunk: range) -> str:
