@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from support import ROOT, SCENARIOS, assert_same_results, command, small
@@ -100,6 +101,30 @@ def test_an_interrupted_sweep_carries_on_to_the_same_tables(unbroken, how, jobs)
     done = command(*SWEEP, "--out", "out")
     assert "Reusing" in done.stderr
     assert tables_in("out") == unbroken
+
+
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_workers_end_with_the_command(end):
+    def running():
+        alive = []
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                alive += [child] * (child.status() != psutil.STATUS_ZOMBIE)
+        return alive
+
+    Path("gated.py").write_text(GATED)
+    Path("s.yaml").write_text(yaml.safe_dump(small(replicates=3000, protocol="gated")))
+    Path("gate").mkdir()
+    with started(*SWEEP, "--jobs", 2) as process:
+        held = held_process()
+        children = psutil.Process(process.pid).children(recursive=True)
+        assert held in [child.pid for child in children]
+        getattr(process, end)()
+        try:
+            wait_until(lambda: not running())
+        finally:
+            for child in running():
+                child.kill()
 
 
 def test_two_commands_on_one_folder_take_turns(unbroken):
