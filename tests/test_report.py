@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import sync_playwright
 from support import command, small
 
 import simnet
@@ -61,6 +60,8 @@ def test_the_page_in_a_browser(folder):
     browser_path = shutil.which("chromium") or shutil.which("google-chrome")
     if not browser_path and not os.environ.get("CI"):
         pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=browser_path).new_page(offline=True)
         requests, errors = [], []

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
@@ -81,11 +82,15 @@ def read_csv(path: Path, types: Mapping[str, str]) -> dict[str, Array]:
     """`types` gives each column's NumPy type; text stays as written, even `007` and `NA`."""
     import pandas as pd
 
+    # Before 3.1, pandas misreads the last digit unless asked not to. Since then, asking warns.
+    inexact = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+    exactly: dict[str, Any] = {"float_precision": "round_trip"} if inexact else {}
     frame = pd.read_csv(
         path,
         dtype=dict(types),
         keep_default_na=False,
         na_values={name: [""] for name, kind in types.items() if kind != "object"},
+        **exactly,
     )
     table = {name: frame[name].to_numpy(kind) for name, kind in types.items()}
     for name in (name for name, kind in types.items() if kind == "object"):
