@@ -76,6 +76,7 @@ def assert_as_alone(results, number, alone):
 @given(sweeps(), st.sampled_from(["agents", "batched"]))
 @example((PROTOCOLS[0], {"protocol.stop": [5, 20, 40], "replicates": [2, 3]}), "agents")
 @example((PROTOCOLS[2], {"protocol.stop": [40, 5, 5], "protocol.label": ["a", "b"]}), "batched")
+@example((PROTOCOLS[1], {"protocol.stop": [5, 20]}), "batched")
 @example((PROTOCOLS[3], {"record_every": [5, 20]}), "batched")
 def test_each_cell_of_any_sweep_is_what_it_is_alone(sweep, engine):
     scenario, vary = small(protocol=sweep[0]), sweep[1]
@@ -230,7 +231,8 @@ def test_a_plug_in_file_sees_an_edit_that_pythons_cache_would_miss(plugin, monke
 
 def test_another_process_gives_the_same_code_the_same_key(plugin):
     use = USES["class"]
-    scenario = plugin((use[0], "assert 'a' in {'a', 'b', 'c', 'd'}", *use[2:]), 2)
+    top = f"{use[0]}; from numpy.random import normal"
+    scenario = plugin((top, "assert normal and 'a' in {'a', 'b', 'c', 'd'}", *use[2:]), 2)
     program = (
         "import mine, support\n"
         f"print(support.cell_of(support.small(protocol=mine.Shrunk(), data={EXACT})).run_key)"

@@ -126,8 +126,13 @@ class OwnCode:
             return [getattr(value, f"co_{field}") for field in fields.split()]
         if isinstance(value, property | cached_property):
             return [kind, *(getattr(value, name, None) for name in ("fget", "fset", "func"))]
-        if not self.owns(kind.__module__) and hasattr(value, "__wrapped__"):
-            return [kind, value.__wrapped__]
+        if not self.owns(kind.__module__):
+            if hasattr(value, "__wrapped__"):
+                return [kind, value.__wrapped__]
+            # A library's own object, such as scipy.stats.norm, differs from process to process.
+            for name, member in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
+                if member is value:
+                    return [kind, name]
         reducer = copyreg.dispatch_table.get(kind)
         recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(recipe, str):
