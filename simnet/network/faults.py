@@ -1,6 +1,6 @@
 """Outages of agents and links, and random churn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from simnet.network.topology import Topology
 from simnet.schema.base import Array, KeyedProblem, Name, Section
 from simnet.schema.errors import InputError, under
 from simnet.schema.randomness import Purpose, stream_keys, uniform
-from simnet.schema.units import NEVER, PositiveSeconds, Seconds, nanoseconds
+from simnet.schema.units import NANOSECONDS, NEVER, PositiveSeconds, Seconds, nanoseconds
 
 MAX_SPELLS = 200_000_000
 
@@ -49,21 +49,28 @@ class Fault(Section):
 
 
 class _Spans:
-    """Intervals [from, until) that each belong to one agent or link."""
+    """Intervals [from, until) that each belong to one agent or link, and may overlap.
 
-    def __init__(self, count: int, spans: Sequence[tuple[int, int, int]]) -> None:
-        filled = np.zeros(count, int)
-        most = np.bincount([owner for owner, _, _ in spans], minlength=1).max()
-        self._bounds = np.zeros((most, 2, count, 1), np.int64)
-        for owner, start, until in spans:
-            self._bounds[filled[owner], :, owner, 0] = start, until
-            filled[owner] += 1
+    Their ends lie in one sorted list, by owner and then by time, with the number of intervals that
+    are open after each. An owner and a time do not fit one integer, so a time goes by its rank.
+    """
+
+    def __init__(self, spans: Sequence[tuple[int, int, int]]) -> None:
+        table = np.array(spans, np.int64).reshape(-1, 3)
+        self._times = np.unique(table[:, 1:])
+        ends = self._place(table[:, 0], table[:, 1:]).ravel()
+        order = np.argsort(ends)
+        self._ends = ends[order]
+        self._open = np.append(False, np.cumsum(np.tile([1, -1], len(table))[order]) > 0)
+
+    def _place(self, owners: Array, times: Array) -> Array:
+        rank = self._times.searchsorted(times, "right")
+        return np.asarray(owners[:, None] * (len(self._times) + 1) + rank)
 
     def cover(self, owners: Array, times: Array) -> Array:
-        covered = np.zeros(times.shape, bool)
-        for start, until in self._bounds[:, :, owners]:
-            covered |= (start <= times) & (times < until)
-        return covered
+        if not len(self._ends):
+            return np.zeros(times.shape, bool)
+        return np.asarray(self._open[self._ends.searchsorted(self._place(owners, times), "right")])
 
 
 class FaultPlan:
@@ -71,7 +78,9 @@ class FaultPlan:
 
     def __init__(self, faults: Sequence[Fault], topology: Topology) -> None:
         self.topology = topology
-        self.churns = [(fault.churn, fault.span()) for fault in faults if fault.churn]
+        self.churns = [fault.churn for fault in faults if fault.churn]
+        spans = [fault.span() for fault in faults if fault.churn]
+        self.churn_from, self.churn_until = np.array(spans, np.int64).reshape(-1, 2).T
         self.slowness = np.zeros(topology.agents, np.int64)
         of_agents, of_links = [], []
         for number, fault in enumerate(faults):
@@ -91,20 +100,23 @@ class FaultPlan:
                             "the graph has no link between {} and {}.".format(*fault.link)
                         )
                 of_links += [(link, *fault.span()) for link in links]
-        self.agent_spans = _Spans(topology.agents, of_agents)
-        self.link_spans = _Spans(topology.links, of_links)
+        self.agent_spans = _Spans(of_agents)
+        self.link_spans = _Spans(of_links)
         self.stops_agents = bool(of_agents or self.churns)
 
     def spells(self, seconds: float) -> float:
-        """About how many times agents go down or come up in one replicate."""
-        each = sum(2 * seconds / (churn.up + churn.down) for churn, _ in self.churns)
-        return each * self.topology.agents
+        """About how many spells all agents go through in one replicate of this length."""
+        ends = np.minimum(self.churn_until / NANOSECONDS, seconds)
+        lengths = np.maximum(ends - self.churn_from / NANOSECONDS, 0)
+        cycles = [churn.up + churn.down for churn in self.churns]
+        return float(np.sum(1 + 2 * lengths / cycles)) * self.topology.agents
 
 
 class _Spells:
     """When each agent and replicate switches between up and down, drawn as far as is asked.
 
-    Agents start in the steady state, so the share that is down is the same at all times.
+    Times count from the start of the churn. Agents start in the steady state, so the share that is
+    down is the same at all times.
     """
 
     def __init__(self, churn: Churn, keys: Array) -> None:
@@ -115,18 +127,19 @@ class _Spells:
         self._known_until = 0
 
     def down(self, agents: Array, times: Array) -> Array:
-        while times.max(initial=0) >= self._known_until:
-            self._double()
+        latest = int(times.max(initial=0))
+        while latest >= self._known_until:
+            self._double(expected=latest / self._means.mean())
         columns = np.arange(self._keys.shape[1])
         # A bisection for every agent and replicate at once.
-        passed = np.zeros(times.shape, np.intp)
+        passed = np.zeros((*times.shape[:-2], len(agents), len(columns)), np.intp)
         stride = len(self._switches)
         while stride := stride // 2:
             passed += stride * (self._switches[passed + stride, agents[:, None], columns] <= times)
         return np.asarray((passed % 2 == 1) ^ self._starts_down[agents])
 
-    def _double(self) -> None:
-        if 2 * self._switches.size > MAX_SPELLS:
+    def _double(self, expected: float) -> None:
+        if max(2 * len(self._switches), expected) * self._keys.size > MAX_SPELLS:
             raise InputError(
                 "churn this fast needs too much memory. Lengthen up or down.", "faults"
             )
@@ -147,17 +160,22 @@ class Outages:
         keys = (
             stream_keys(seed, Purpose.CHURN, count * agents, replicates) if count else np.empty(0)
         )
-        self._churns = [
-            (_Spells(churn, keys[i * agents : (i + 1) * agents]), span)
-            for i, (churn, span) in enumerate(plan.churns)
+        self._spells = [
+            _Spells(churn, keys[i * agents : (i + 1) * agents])
+            for i, churn in enumerate(plan.churns)
         ]
 
+    def _churns_during(self, times: Array) -> Iterator[tuple[_Spells, int, int]]:
+        if self._spells:
+            start, until = self._plan.churn_from, self._plan.churn_until
+            for i in np.flatnonzero((start <= times.max()) & (times.min() < until)):
+                yield self._spells[i], start[i], until[i]
+
     def down(self, agents: Array, times: Array) -> Array:
-        """`times` may have further axes in front."""
         down = self._plan.agent_spans.cover(agents, times)
-        for spells, (start, until) in self._churns:
-            each = np.broadcast_to(times, (*times.shape[:-1], self._replicates))
-            down = down | (spells.down(agents, each) & (start <= each) & (each < until))
+        for spells, start, until in self._churns_during(times):
+            during = (start <= times) & (times < until)
+            down = down | (during & spells.down(agents, during * (times - start)))
         return down
 
     def cut(self, links: Array, times: Array) -> Array:
@@ -166,7 +184,11 @@ class Outages:
         return np.asarray(deaf | self._plan.link_spans.cover(links, times))
 
     def awake(self, times: Array) -> Array:
-        """Where agents are up, of shape (times, agents, replicates)."""
-        agents = np.arange(self._plan.topology.agents)
-        down = self.down(agents, times[:, None, None] + 0 * agents[:, None])
-        return ~np.broadcast_to(down, (len(times), len(agents), self._replicates))
+        """Where agents are up at rising times, of shape (times, agents, replicates)."""
+        agents, column = np.arange(self._plan.topology.agents), times[:, None, None]
+        down = np.empty((len(times), len(agents), self._replicates), bool)
+        down[...] = self._plan.agent_spans.cover(agents, column)
+        for spells, start, until in self._churns_during(times):
+            during = slice(*times.searchsorted([start, until]))
+            down[during] |= spells.down(agents, column[during] - start)
+        return ~down

@@ -96,12 +96,16 @@ class Topology:
             raise InputError(f"the graph has no agent {name!r}. {suggest(name, self.names[:999])}")
         return self.index[name]
 
+    @cached_property
+    def _codes(self) -> Array:
+        """A rising number for each link, and then one that no link has."""
+        return np.append(self.receiver * self.agents + self.sender, -1)
+
     def find(self, sender: Array, receiver: Array) -> Array:
         """The links between these agents, or -1."""
-        codes = np.append(self.receiver * self.agents + self.sender, -1)
         wanted = receiver * self.agents + sender
-        found = np.searchsorted(codes[:-1], wanted)
-        return np.where(codes[found] == wanted, found, -1)
+        found = np.searchsorted(self._codes[:-1], wanted)
+        return np.where(self._codes[found] == wanted, found, -1)
 
     @cached_property
     def _heard_from(self) -> list[list[int]]:
