@@ -1,7 +1,7 @@
 """Feature means and scales that differ by feature, by agent and over time."""
 
 from abc import abstractmethod
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationInfo, WrapValidator
@@ -12,6 +12,9 @@ from simnet.schema.errors import InputError
 
 class Pattern(Kind):
     """A named rule that gives a number for each step, feature and agent."""
+
+    #: Whether the values may change from step to step.
+    moves: ClassVar[bool] = True
 
     @abstractmethod
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
@@ -33,6 +36,7 @@ class Spread(Between):
     """Evenly from `low` at the first agent to `high` at the last."""
 
     kind = "spread"
+    moves = False
 
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
         return np.linspace(self.low, self.high, len(agent))
@@ -42,6 +46,7 @@ class OneFeature(Between):
     """`high` for feature i mod n at agent i, and `low` for its other features."""
 
     kind = "one_feature"
+    moves = False
 
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
         return np.where(agent % len(feature) == feature, self.high, self.low)
@@ -92,7 +97,8 @@ class ProfileValues:
     """A profile laid out for given numbers of features and agents."""
 
     def __init__(self, profile: Profile | Pattern, features: int, agents: int) -> None:
-        self._profile = profile
+        self._profile, self.features = profile, features
+        self.moves = isinstance(profile, Pattern) and profile.moves
         self._indices = np.arange(features)[:, None], np.arange(agents)
         if isinstance(profile, Pattern):
             self.low, self.high = profile.extremes()
@@ -108,7 +114,7 @@ class ProfileValues:
         in_full = np.broadcast_to(self._fixed, (features, self._fixed.shape[1]))
         self.largest_norm = float(np.linalg.norm(in_full, axis=0).max())
 
-    def at(self, steps: range) -> Array:
+    def at(self, steps: range | Array) -> Array:
         """Values that broadcast against (steps, n, agents, replicates)."""
         if isinstance(self._profile, Pattern):
             return self._profile.at(np.array(steps)[:, None, None], *self._indices)[..., None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from simnet.schema.base import Array
 from simnet.schema.units import NEVER
 
 _REMEMBERED_NUMBERS = 5_000_000
+#: The objects that hold a state take as much memory as this many of those numbers.
+_NUMBERS_IN_A_STATE = 100
 
 
 @dataclass(eq=False)
@@ -55,6 +58,8 @@ class Clocks:
         self._messages = np.zeros(width, np.int64)
         #: If set, the replicates (1, replicates) that take part; time stands still in the others.
         self.only: Array | None = None
+        #: All that have been sent, in the order of first use.
+        self.framings: dict[Framing, None] = {}
 
     @property
     def ready(self) -> Array:
@@ -83,6 +88,7 @@ class Clocks:
         state, route = self._state, framing.route
         if not len(route.links):
             return None
+        self.framings[framing] = None
         if self.only is not None:
             speaks = (
                 route.direction != "downlink"
@@ -92,11 +98,12 @@ class Clocks:
         reuse = state.reusable and talks is None
         if reuse and (framing, rounds) not in state.following:
             self._room -= rounds * framing.slot.size * framing.attempts * state.ready.shape[1]
+            self._room -= _NUMBERS_IN_A_STATE
             if reuse := self._room > 0:
                 ready, free = state.ready.copy(), state.free.copy()
-                timed = [self._operate(framing, 0, ready, free, None) for _ in range(rounds)]
+                timed = (self._operate(framing, 0, ready, free, None) for _ in range(rounds))
                 size = max(1, stackable(framing, 1))
-                bursts = [Burst(timed[i : i + size]) for i in range(0, rounds, size)]
+                bursts = [Burst(list(islice(timed, size))) for _ in range(0, rounds, size)]
                 state.following[framing, rounds] = _State(ready, free, True), bursts
         if reuse:
             self._state, bursts = state.following[framing, rounds]
@@ -104,15 +111,16 @@ class Clocks:
                 self._ledger.repeat(burst, self._origin, stage)
             return None
         ready, free = state.ready + self._origin, state.free + self._origin
-        arrived = []
+        arrived: list[Array] | None = None if self._network.reliable and talks is None else []
         for _ in range(rounds):
             round_ = self._operate(framing, self._due // self._step_time, ready, free, talks)
             self._ledger.add(round_, stage, self._columns)
-            arrived.append(round_.arrival < NEVER)
+            if arrived is not None:
+                arrived.append(round_.arrival < NEVER)
         if self.only is not None:
             ready = np.where(self.only, ready, self.ready)
         self._origin, self._state = 0, _State(ready, free, False)
-        return None if self._network.reliable and talks is None else arrived
+        return arrived
 
     def _operate(
         self, framing: Framing, step: int, ready: Array, free: Array, talks: Array | None

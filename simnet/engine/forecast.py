@@ -1,5 +1,6 @@
-"""A setup's traffic, foretold from its first phases."""
+"""A setup's traffic and duration, foretold from its first phases and rounds."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -8,43 +9,161 @@ import numpy as np
 from simnet.engine.batched import BatchedSimulation
 from simnet.engine.run import advance, open_stream
 from simnet.engine.setup import Network, Setup, World
+from simnet.network.framing import Framing
 from simnet.protocols.base import Protocol, Scheduled
+from simnet.protocols.coordinated import Coordinated
+from simnet.schema.errors import InputError
 from simnet.schema.units import NANOSECONDS
+
+#: The most rounds that are simulated, and the fewest that a large problem is cut down to.
+_MOST_ROUNDS, _FEWEST_ROUNDS = 100, 12
+#: What a problem may spend on more than the fewest: messages, or numbers read in workers' rows.
+_MESSAGES, _NUMBERS = 100_000, 100_000_000
+#: Rows for each parameter that let workers find their fits quickly.
+_ROWS_TO_FIT = 20
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """`phase_seconds` is how long a phase lasts; under deadlines, how long it may."""
+    """`phase_seconds` is how long a phase lasts; under deadlines, how long it may.
+
+    `last_seconds` is about when the last phase ends, or earlier if the phases thin out.
+    """
 
     phases: int
     traffic: dict[str, float]
     phase_seconds: float
+    last_seconds: float
+    #: What the traffic rests on, if data may have it otherwise.
+    proviso: str = ""
 
 
 def forecast(world: World, network: Network, protocol: Protocol) -> Forecast:
     """Runs two phases of one replicate, and takes all later phases to be like the second."""
     count = protocol.phase_count(world.steps)
-    if isinstance(protocol, Scheduled) and count and not protocol.uses_masks():
-        # Its traffic does not depend on the data, so two samples will do.
-        at_once = {"period": 1, "start": None, "growth": 1, "stop": 2}
-        protocol, world = (
-            protocol.model_copy(update=at_once),
-            replace(world, steps=2, record_every=1),
-        )
-    firsts = list(islice(protocol.phases(world.steps), 2))
-    setup = Setup(world, network, protocol, (*firsts, world.steps), "batched")
-    simulation = BatchedSimulation(setup, open_stream(world, range(1)), range(1))
-    clocks, done, lasts = simulation.everyone.clocks, 0, 0
-    for step in firsts:
-        with np.errstate(over="ignore", invalid="ignore"):
-            advance([simulation], done, step)
-        if not done:
-            lasts = (
-                clocks.span[1] if network.reliable else clocks.deadline
-            ) - step * world.step_time
-        done = step
-    simulation.ledger.close()
-    stages = (0, len(firsts) // 2) if protocol.last_round() is None else (-1, -1)
-    one, two = map(simulation.ledger.by_replicate, stages)
-    traffic = {name: (one[name] + (count - 1) * (two[name] - one[name])).item() for name in one}
-    return Forecast(count, traffic, lasts / NANOSECONDS)
+    due = [step * world.step_time for step in _first_phases(world, protocol) or [0]]
+    if not protocol.uses_masks():  # Its traffic does not depend on the data, so few samples do.
+        world, protocol = _with_few_samples(world, network, protocol)
+    proviso = "if all phases are like the second" * (protocol.uses_masks() and count > 2)
+    if protocol.last_round() is None:
+        figures = _over_rounds_of_phases(world, network, protocol, count)
+    else:
+        figures, goes_on = _over_rounds_of_a_fit(world, network, protocol)
+        proviso = "if it needs all its rounds" * (protocol.uses_masks() and goes_on)
+    lasts, pace = figures.pop("lasts"), figures.pop("pace")
+    last = due[0] + (count - 1) * max(due[-1] - due[0], pace) + lasts
+    return Forecast(count, figures, lasts / NANOSECONDS, last / NANOSECONDS, proviso)
+
+
+def first_messages(world: World, network: Network, protocol: Protocol) -> Collection[Framing]:
+    """The kinds of message that a protocol begins with, which are all that most have."""
+    world, protocol = _with_few_samples(world, network, protocol)
+    protocol = _with_rounds(protocol, 2)
+    return _Rehearsal(world, network, protocol).framings
+
+
+def rounds_of(protocol: Protocol) -> int:
+    """Its key `rounds`, or 0 if it has none."""
+    rounds = dict(protocol).get("rounds")
+    return rounds if isinstance(rounds, int) else 0
+
+
+def _with_rounds(protocol: Protocol, most: int) -> Protocol:
+    return protocol.model_copy(update={"rounds": most}) if rounds_of(protocol) > most else protocol
+
+
+def _first_phases(world: World, protocol: Protocol) -> list[int]:
+    return list(islice(protocol.phases(world.steps), 2))
+
+
+def _with_few_samples(world: World, network: Network, protocol: Protocol) -> tuple[World, Protocol]:
+    if isinstance(protocol, Coordinated):
+        steps = min(world.steps, _ROWS_TO_FIT * world.source.theta.size)
+        # The phase keeps its time, so that it meets the same outages.
+        step_time = -(-world.steps * world.step_time // steps)
+        return replace(world, steps=steps, record_every=steps, step_time=step_time), protocol
+    if isinstance(protocol, Scheduled) and (count := len(_first_phases(world, protocol))):
+        at_once = {"period": 1, "start": None, "growth": 1, "stop": count}
+        # A second phase that is due at once shows how fast phases can follow each other.
+        step_time = 1 if network.reliable else world.step_time
+        world = replace(world, steps=count, record_every=1, step_time=step_time)
+        return world, protocol.model_copy(update=at_once)
+    return world, protocol
+
+
+def _affordable_rounds(budget: int, each: int) -> int:
+    return min(max(budget // max(each, 1), _FEWEST_ROUNDS), _MOST_ROUNDS)
+
+
+def _over_rounds_of_phases(
+    world: World, network: Network, protocol: Protocol, count: int
+) -> dict[str, float]:
+    """Many rounds are read off the line through three smaller numbers of them."""
+
+    def figures(rounds: int) -> dict[str, float]:
+        rehearsal = _Rehearsal(world, network, _with_rounds(protocol, rounds))
+        one, two = map(rehearsal.figures, (0, min(count, 2) // 2))
+        traffic = {name: one[name] + (count - 1) * (two[name] - one[name]) for name in one}
+        return traffic | rehearsal.times
+
+    rounds, most = rounds_of(protocol), _affordable_rounds(_MESSAGES, network.topology.links)
+    if rounds <= (_MOST_ROUNDS if protocol.uses_masks() else most):
+        return figures(rounds)
+    # An even stride, since a slow link may delay only every other round.
+    stride = most // 6 * 2
+    low, middle, high = (figures(k * stride) for k in (1, 2, 3))
+    if network.reliable and any(low[k] + high[k] != 2 * middle[k] for k in ("messages", "bytes")):
+        return figures(rounds)  # A plug-in whose rounds are not alike.
+    further = rounds - 3 * stride
+    return {k: high[k] + max(high[k] - low[k], 0) / (2 * stride) * further for k in high}
+
+
+def _over_rounds_of_a_fit(
+    world: World, network: Network, protocol: Protocol
+) -> tuple[dict[str, float], bool]:
+    """The figures, and whether the fit was still going on in the last round that was simulated."""
+    most = _affordable_rounds(_NUMBERS, world.rows * sum(world.source.theta.shape))
+    if not protocol.uses_masks() and not network.faults and not network.random:
+        most = _FEWEST_ROUNDS
+    rounds = rounds_of(protocol)
+    most = min(most, rounds) if protocol.last_round() == rounds else rounds
+    rehearsal = _Rehearsal(world, network, _with_rounds(protocol, most))
+    figures = rehearsal.figures(-1)
+    if most == rounds:
+        return figures | rehearsal.times, False
+    # The last round is no guide, as it also announces the result.
+    before, after = rehearsal.figures(-3), rehearsal.figures(-2)
+    goes_on = after["messages"] > before["messages"]
+    longer = rounds / most if goes_on or not network.reliable else 1
+    figures = {k: figures[k] + (rounds - most) * (after[k] - before[k]) for k in figures}
+    return figures | {name: time * longer for name, time in rehearsal.times.items()}, goes_on
+
+
+class _Rehearsal:
+    """The first two phases of one replicate.
+
+    `times` has how long the first `lasts`, and the `pace` at which phases can follow each other.
+    """
+
+    def __init__(self, world: World, network: Network, protocol: Protocol) -> None:
+        firsts = _first_phases(world, protocol)
+        setup = Setup(world, network, protocol, (*firsts, world.steps), "batched")
+        simulation = BatchedSimulation(setup, open_stream(world, range(1)), range(1))
+        clocks, done, ends = simulation.everyone.clocks, 0, []
+        for step in firsts:
+            try:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    advance([simulation], done, step)
+            except InputError as error:  # simpy raises a copy, which lacks the key.
+                raise (error.__cause__ or error) from None
+            ends.append(clocks.span[1] if network.reliable else clocks.deadline)
+            done = step
+        simulation.ledger.close()
+        self._ledger, self.framings = simulation.ledger, clocks.framings
+        lasts = ends[0] - firsts[0] * world.step_time if firsts else 0
+        pace = ends[-1] - ends[0] if firsts and network.reliable else lasts
+        self.times = {"lasts": lasts, "pace": pace}
+
+    def figures(self, stage: int) -> dict[str, float]:
+        """The traffic up to a stage."""
+        return {name: total.item() for name, total in self._ledger.by_replicate(stage).items()}

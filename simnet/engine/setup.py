@@ -94,6 +94,13 @@ class Network:
     def down(self) -> Route:
         return Route.down(self.topology, self.tree, self.table.link.broadcast)
 
+    @cached_property
+    def quickest_link(self) -> Route:
+        """The link of most bandwidth, and among those of least latency and duty-cycle sharing."""
+        table, topology = self.table, self.topology
+        order = topology.out_degree[topology.sender], table.latency[:, 0], -table.bandwidth[:, 0]
+        return Route.single(topology, int(np.lexsort(order)[0]))
+
     def framing(self, route: Route, size: int) -> Framing:
         if (route, size) not in self._framings:
             self._framings[route, size] = Framing(self.table, route, size)

@@ -236,4 +236,5 @@ class ScaleFree(FromNetworkx):
 
     def generate(self, nx: Any, agents: int, rng: Random) -> Any:
         _check_degree(self.attach, agents, "attach")
+        check_size(agents, 2 * self.attach * (agents - self.attach))
         return nx.barabasi_albert_graph(agents, self.attach, rng)

@@ -13,6 +13,8 @@ from simnet.schema.units import LONGEST_SECONDS, NANOSECONDS, nanoseconds
 #: The default timeout lets e⁻⁷, about 0.1%, of delays run over.
 JITTERS_AWAITED = 7
 MAX_FRAMES = 100_000
+#: Of frames × attempts × links in one round. Each is followed, at about 30 bytes.
+MAX_ATTEMPTS = 250_000_000
 
 
 class LinkTable:
@@ -39,11 +41,28 @@ class LinkTable:
             self.bandwidth = slowest[topology.sender]
         self.lossy = bool(self.loss.any())
         self.random = self.lossy or self.jitter > 0
+        self._longest: dict[int, float] = {}
 
     def airtime(self, size: Array | int, links: Array) -> Array:
         if self.link.spreading_factor:
             return lora_airtime(size, self.link.spreading_factor) + np.zeros_like(self.loss[links])
         return np.asarray(np.rint(size * 8.0 * NANOSECONDS / self.bandwidth[links]))
+
+    def frames(self, size: int) -> int:
+        return max(1, -(-size // (self.link.max_payload or max(size, 1))))
+
+    def longest(self, size: int) -> float:
+        """A quick bound on the `patience` of any Framing up to this size."""
+        if size not in self._longest and self.topology.links:
+            link, narrowest = self.link, self.bandwidth.argmin(axis=0)
+            frame = min(size, link.max_payload or size) + link.header_bytes
+            airtime = self.airtime(max(frame, self.ack_bytes), narrowest).item()
+            latency = int(self.latency.max())
+            slot = airtime * (1 + self.topology.out_degree.max() / link.duty_cycle)
+            slots = self.frames(size) * (link.retries + 1)
+            travel = latency + int(self.slowness.max()) + JITTERS_AWAITED * self.jitter
+            self._longest[size] = slots * (slot + 2.0 * latency * (link.retries > 0)) + travel
+        return self._longest.get(size, 0)
 
 
 class Framing:
@@ -57,13 +76,19 @@ class Framing:
     def __init__(self, table: LinkTable, route: Route, size: int) -> None:
         link, links = table.link, route.links
         self.route, self.size = route, size
-        most = link.max_payload or max(size, 1)
-        if size > most * MAX_FRAMES:
+        frames, most = table.frames(size), link.max_payload or max(size, 1)
+        if frames > MAX_FRAMES:
             problem = f"cuts a message into over {MAX_FRAMES:,} frames. Raise it."
             raise InputError(problem, "link", "max_payload")
-        self.payload = np.diff([*range(0, max(size, 1), most), size])
         # Nobody acknowledges a broadcast.
         self.attempts = 1 if route.shared else link.retries + 1
+        if frames * self.attempts * len(links) > MAX_ATTEMPTS:
+            raise InputError(
+                f"frames × attempts × links is {frames:,} × {self.attempts} × {len(links):,}; the "
+                f"limit is {MAX_ATTEMPTS:,}. Raise max_payload, or lower retries.",
+                "link",
+            )
+        self.payload = np.diff([*range(0, max(size, 1), most), size])
         latency = table.latency[links]
         airtime = table.airtime(self.payload[:, None, None] + link.header_bytes, links)
         slot = airtime

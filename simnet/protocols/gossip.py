@@ -1,3 +1,7 @@
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 
 from simnet.estimation.packing import positions
@@ -42,13 +46,14 @@ class Gossip(Scheduled):
                 agent.neighbours[int(agent.rng.random() * len(agent.neighbours))], reply=False
             )
 
-    def _ticks(self, agent: SingleAgent) -> list[float | None]:
+    def _ticks(self, agent: SingleAgent) -> Iterable[float | None]:
         """Poisson times from each phase's step to the next's, then None: listen for ever."""
-        steps = np.array([*self.phases(agent.steps)] if agent.neighbours else [], float)
+        steps = np.fromiter(self.phases(agent.steps) if agent.neighbours else [], float)
         ends = np.append(steps[1:], steps[-1:] + self.period)
         count = agent.rng.poisson(self.rounds, len(steps))
         ticks = np.sort(agent.rng.uniform(np.repeat(steps, count), np.repeat(ends, count)))
-        return [*(ticks[ticks < self.last_step(agent.steps) + 1] * agent.step_time).tolist(), None]
+        times = ticks[ticks < self.last_step(agent.steps) + 1] * agent.step_time
+        return chain(map(float, times), [None])
 
 
 class _Purse:
@@ -58,7 +63,7 @@ class _Purse:
         self._agent, self._own = agent, nothing
         self._state = nothing.packed.copy()
         # A message is a running total, followed by its serial number.
-        self._given = {each: np.zeros((nothing.size + 1, 1, 1)) for each in agent.neighbours}
+        self._given: dict[int, Array] = defaultdict(lambda: np.zeros((nothing.size + 1, 1, 1)))
         self._taken = dict.fromkeys(agent.neighbours, np.zeros((nothing.size + 1, 1, 1)))
         self._serial = 0
         self._diagonal = np.zeros(nothing.size)

@@ -12,7 +12,9 @@ from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
+from simnet.study.limits import check_study
 from simnet.study.opening import open_document
+from simnet.study.overruns import check_overruns
 from simnet.study.remarks import forewords, shortest_gap
 
 
@@ -45,6 +47,8 @@ def check(
     document = open_document(scenario, set, plugins)
     builder = Builder()
     cells = expand(document, sweep=True, builder=builder)
+    check_study(cells, document)
+    check_overruns(cells)
     try:
         cell = expand(document, sweep=False, builder=builder)[0] if cells[0].choices else cells[0]
     except InputError:
@@ -65,8 +69,8 @@ def check(
             f"{traffic['bytes']:,.0f} bytes, cost {traffic['cost']:,.10g}"
             + (f", {traffic['joules']:.4g} J" if traffic["joules"] else "")
         )
-        if protocol.uses_masks() and expected.phases > 2:
-            lines[-1] += ", if all phases are like the second"
+        if expected.proviso:
+            lines[-1] += f", {expected.proviso}"
         if expected.phase_seconds > shortest_gap(cell):
             span = "a phase takes" if cell.network.reliable else "rounds × timeout is"
             lines.append(
