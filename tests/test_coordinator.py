@@ -251,7 +251,8 @@ def test_each_round_of_the_curve_is_the_run_that_ends_there():
 def test_rounding_leaves_a_floor_that_differences_remove():
     scenario = workers(50, 100, replicates=40, rounds=8, bits=4, tolerance=1e-12)
     floor = simnet.run(scenario, set={"protocol.literal": True})
-    standard_error = np.linalg.norm(floor.estimates.standard_error.dropna())
+    exact = simnet.run(workers(50, 100, replicates=1))
+    standard_error = np.linalg.norm(exact.estimates.standard_error.dropna())
     assert np.sqrt(np.mean(floor.replicates.distance_to_pooled**2)) == pytest.approx(
         0.425 / 16 * standard_error, rel=0.2
     )

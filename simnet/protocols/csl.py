@@ -7,8 +7,8 @@ from simnet.estimation.likelihood import Fit, Likelihood
 from simnet.network.codecs import COUNTS, FLOAT64
 from simnet.protocols.agent import Agent, Wait
 from simnet.protocols.coordinated import Pilot, frontier_line
-from simnet.protocols.rounds import Asked, InRounds, own_curvature
-from simnet.protocols.uplink import Totals
+from simnet.protocols.rounds import InRounds, own_curvature
+from simnet.protocols.uplink import Asked, Totals
 from simnet.schema.base import Array, NonNegative
 
 

@@ -1,34 +1,30 @@
 """Rounds in which θ goes down, scores come up, and the root takes a step."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from simnet.estimation.descent import Descent, Rule, SafeDescent
+from simnet.estimation.descent import Descent, Rule
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
-from simnet.estimation.matrices import apply, dot
+from simnet.estimation.safeguard import Losses, SafeDescent
 from simnet.estimation.solve import noise_level, standard_errors
 from simnet.network.codecs import FLAG, FLOAT64, Codec
 from simnet.protocols.agent import Agent, Process, Wait
 from simnet.protocols.coordinated import Coordinated, Pilot, gather_pilot
-from simnet.protocols.uplink import DifferenceUplink, Totals, Uplink
+from simnet.protocols.uplink import Asked, DifferenceUplink, Totals, Uplink
 from simnet.schema.base import Array, Count, Positive, Whole
 
 #: What the root asks for along with θ: nothing more, the next scores, or scores from scratch.
 DONE, NEXT, AFRESH = range(3)
-
-
-@dataclass(frozen=True)
-class Asked:
-    """A worker's view of a round: the θ it was sent, `where` it is to answer, and how."""
-
-    theta: Array
-    where: Array | None
-    afresh: Array
+#: Added to that if workers may publish the anchor, which on reliable links is the θ before.
+VOUCHED = 4
+#: How often the last step may be checked and shortened, and the result sent over lossy links.
+_CHECKS = _ANNOUNCEMENTS = 3
+#: A stale curvature gives standard errors if it has been seen to be this accurate.
+_ACCURATE = 0.05
 
 
 class InRounds(Coordinated):
@@ -72,114 +68,163 @@ class InRounds(Coordinated):
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()
         pilot = yield from gather_pilot(agent, data, self.pilot_order, self.keeps_first_curvature())
-        codec = self.uplink_codec()
-        uplink = (Uplink if self.literal or codec.exact else DifferenceUplink)(
-            agent, data, codec, self.sends_hessians(), with_loss=not self.literal
-        )
-        root = _Root(self, agent, data, pilot) if pilot else None
-        for number in range(1, self.rounds + 1):
-            asked = yield from self._ask(agent, root, uplink, last=False)
-            if agent.reliable and asked.where is not None and not asked.where.any():
-                break  # Everyone has been told that it is over.
+        yield from (self._literally if self.literal else self._safely)(agent, data, pilot)
+
+    def _literally(self, agent: Agent, data: Likelihood, pilot: Pilot | None) -> Process:
+        uplink = Uplink(agent, data, self.uplink_codec(), self.sends_hessians(), with_loss=False)
+        root = _LiteralRoot(self, agent, data, pilot) if pilot else None
+        for number in range(1, self.rounds + 2):
+            down = yield from agent.broadcast(root.descent.theta if root else None)
+            agent.publish(down.value[None], where=down.arrived)
+            if number > self.rounds:
+                break
             agent.begin_round(number)
-            totals = yield from uplink.gather(asked.theta, asked.where, asked.afresh)
+            asked = Asked(down.value, None if agent.reliable else down.arrived, np.array(False))
+            totals = yield from uplink.gather(asked)
             rule = yield from self.step_rule(agent, data, asked, totals, pilot)
             if root and totals and rule:
                 root.step(totals, *rule)
-        yield from self._ask(agent, root, uplink, last=True)
         if root:
             root.conclude()
 
-    def _ask(self, agent: Agent, root: "_Root | None", uplink: Uplink, last: bool) -> Wait[Asked]:
-        message: Any = None
-        changed = None
+    def _safely(self, agent: Agent, data: Likelihood, pilot: Pilot | None) -> Process:
+        """A step is judged by the next losses to come up, so its round lasts until then."""
+        codec, turns = self.uplink_codec(), self.rounds and self.rounds + _CHECKS
+        uplink = (Uplink if codec.exact else DifferenceUplink)(
+            agent, data, codec, self.sends_hessians(), with_loss=True
+        )
+        root = _SafeRoot(self, agent, data, pilot) if pilot else None
+        asked = yield from _ask(agent, root, uplink, None, last=not turns)
+        for turn in range(1, turns + 1):
+            if agent.reliable and not np.any(asked.where):
+                break  # Everyone has been told that it is over.
+            agent.begin_round(min(max(turn - 1, 1), self.rounds))
+            if turn <= self.rounds:
+                totals = yield from uplink.gather(asked)
+                rule = yield from self.step_rule(agent, data, asked, totals, pilot)
+                if root and totals and rule:
+                    root.step(totals, *rule, last=turn == self.rounds)
+            elif (totals := (yield from uplink.gather_losses(asked))) and root:
+                root.check(totals)
+            asked = yield from _ask(agent, root, uplink, asked, last=turn == turns)
         if root:
-            flag = np.where(root.descent.active & (not last), NEXT + uplink.out_of_step, DONE)
-            message = root.descent.theta, flag[None][: 0 if self.literal else 1]
-            changed = None if self.literal else root.has_news
-        down = yield from agent.broadcast(message, (FLOAT64, FLAG), changed)
-        theta, flag = down.value
-        agent.publish(theta[None], where=down.arrived)
-        if self.literal:
-            return Asked(theta, None if agent.reliable else down.arrived, np.zeros((1, 1), bool))
-        if root:
-            root.has_news = root.descent.active.copy()
-        return Asked(theta, flag[0] != DONE, flag[0] == AFRESH)
+            root.conclude()
+
+
+def _ask(
+    agent: Agent, root: "_SafeRoot | None", uplink: Uplink, before: Asked | None, last: bool
+) -> Wait[Asked]:
+    """Send the trial or the result down, and publish what the root vouches for."""
+    message, wanted = root.question(uplink.out_of_step, last) if root else (None, None)
+    down = yield from agent.broadcast(message, (FLOAT64, FLAG), wanted)
+    points, flag = down.value
+    vouched, order = np.divmod(flag, VOUCHED)
+    theta, anchor = points[0], before.theta if before and agent.reliable else points[-1]
+    done = down.arrived & (order == DONE)
+    agent.publish(np.where(done, theta, anchor)[None], where=done | (vouched == 1))
+    return Asked(theta, order != DONE, order == AFRESH, None if agent.reliable else anchor)
 
 
 class _Root:
-    """Decides what to make of each round's sums, which may lack some workers."""
+    """What the root makes of each round's sums, which may lack some workers."""
+
+    descent: Descent
 
     def __init__(self, protocol: InRounds, agent: Agent, data: Likelihood, pilot: Pilot) -> None:
-        self._protocol, self._agent = protocol, agent
-        self._gaussian, self._least_loss = data.family == GAUSSIAN, data.family.least_loss
-        hessians, tolerance = protocol.sends_hessians(), protocol.tolerance
-        rounded = not protocol.uplink_codec().exact
-        exact = hessians and not rounded
-        self.descent = (
-            Descent(pilot.theta, exact, tolerance)
-            if protocol.literal
-            else SafeDescent(
-                pilot.theta, exact, tolerance, data.family.fixed_start, not hessians, rounded
-            )
-        )
-        self.has_news = np.ones(pilot.rows.shape, bool)
-        self._all_rows = pilot.rows
-        # Standard errors need a curvature that stands for all the rows, as it was sent.
-        self._informative = pilot.whole & protocol.keeps_first_curvature() | hessians
+        self._protocol, self._agent, self._family = protocol, agent, data.family
+        self._hessians, self._rounded = protocol.sends_hessians(), not protocol.uplink_codec().exact
+        self._pilot = pilot
         self._curvature = np.full((len(pilot.theta), *pilot.theta.shape), np.nan)
         self._loss = np.full(pilot.rows.shape, np.nan)
-        self._rows, self._workers = np.zeros((2, *pilot.rows.shape))
 
-    def step(self, totals: Totals, curvature: Array, rule: Rule) -> None:
-        descent, agent = self.descent, self._agent
-        rows, workers = (
-            (self._all_rows, agent.network_size) if totals.counts is None else totals.counts
-        )
-        complete = np.broadcast_to(workers == agent.network_size, rows.shape)
-        if not self._protocol.sends_hessians():
-            curvature = curvature * rows  # It came for one row.
-        where = descent.active & totals.usable & (rows > 0)
-        if isinstance(descent, SafeDescent):
-            if not agent.reliable:
-                # Fewer rows than before would lead away from the pooled estimate, once it is near.
-                step = rule(totals.gradient, curvature)[0]
-                far = dot(totals.gradient, step) > 10 * len(step) * descent.dispersion
-                where &= (rows >= self._rows) | far
-            descent.forget_losses(where & ((rows != self._rows) | (workers != self._workers)))
-            if self._gaussian:
-                noise = _noise_variance(totals.loss, rows, descent.theta, curvature)
-                descent.dispersion = np.where(where & np.isfinite(noise), noise, descent.dispersion)
-            complete = complete & (totals.loss >= self._least_loss)
-            descent.safely_advance(totals.loss, totals.gradient, curvature, rule, where, complete)
-        else:
-            descent.advance(totals.gradient, curvature, rule, where, complete)
-        self._curvature = np.where(where & self._informative, curvature, self._curvature)
-        self._loss = np.where(where, totals.loss, self._loss)
-        self._rows = np.where(where, rows, self._rows)
-        self._workers = np.where(where, workers, self._workers)
+    def _heard(self, totals: Totals) -> tuple[Array, Array]:
+        """How many rows, and whether they are every worker's."""
+        if totals.counts is None:
+            return self._pilot.rows, np.ones(self._pilot.rows.shape, bool)
+        return totals.counts[0], totals.counts[1] == self._agent.network_size
 
-    def conclude(self) -> None:
+    def _conclude(self, rows: Array) -> None:
         descent, agent, protocol = self.descent, self._agent, self._protocol
         agent.report_from_root("converged", descent.converged)
         agent.report_from_root("failed", descent.failed)
         if not agent.reliable and protocol.rounds:
-            agent.report_coverage(self._rows)
-        if not (protocol.sends_hessians() or protocol.keeps_first_curvature()):
+            agent.report_coverage(rows)
+        if not (self._hessians or protocol.keeps_first_curvature()):
             return
-        errors = standard_errors(self._curvature)
-        if self._gaussian:  # Literal rounds send no loss, so their root has no noise level.
-            squares = np.nan * self._loss if protocol.literal else 2 * self._loss
-            errors = errors * noise_level(squares, 0, self._rows, len(errors))
+        # Standard errors need the curvature of all the rows, at the pooled estimate.
+        accurate = self._hessians | (self._pilot.whole & (descent.contraction < _ACCURATE))
+        errors = np.where(descent.converged & accurate, standard_errors(self._curvature), np.nan)
+        if self._family == GAUSSIAN:  # Literal rounds send no loss, and so have no noise level.
+            errors = errors * noise_level(2 * self._loss, 0, rows, len(errors))
         agent.publish_standard_errors(errors[None])
 
 
-def _noise_variance(loss: Array, rows: Array, theta: Array, curvature: Array) -> Array:
-    """σ², but no less than rounding can resolve, so that a perfect fit converges too."""
-    signal = np.abs(dot(theta, apply(curvature, theta))) / np.maximum(rows, 1)
-    return np.asarray(
-        np.maximum(2 * loss / np.maximum(rows - len(theta), 1), 1e-12 * signal + 1e-200)
-    )
+class _LiteralRoot(_Root):
+    def __init__(self, protocol: InRounds, agent: Agent, data: Likelihood, pilot: Pilot) -> None:
+        super().__init__(protocol, agent, data, pilot)
+        exact = self._hessians and not self._rounded
+        self.descent, self._rows = Descent(pilot.theta, exact, protocol.tolerance), 0 * pilot.rows
+
+    def step(self, totals: Totals, curvature: Array, rule: Rule) -> None:
+        rows, complete = self._heard(totals)
+        curvature = curvature if self._hessians else curvature * rows  # It came for one row.
+        self.descent.advance(totals.gradient, curvature, rule, rows > 0, complete)
+        self._curvature = np.where(rows > 0, curvature, self._curvature)
+        self._rows = np.where(rows > 0, rows, self._rows)
+
+    def conclude(self) -> None:
+        self._conclude(self._rows)
+
+
+class _SafeRoot(_Root):
+    descent: SafeDescent
+
+    def __init__(self, protocol: InRounds, agent: Agent, data: Likelihood, pilot: Pilot) -> None:
+        super().__init__(protocol, agent, data, pilot)
+        rows, tolerance = np.maximum(pilot.rows, 1), protocol.tolerance
+        self.descent = SafeDescent(
+            pilot.theta,
+            rows,
+            agent.likelihood_at_root(data),
+            tolerance,
+            self._hessians,
+            self._rounded,
+        )
+        self._asked = pilot.theta
+        self._to_announce = np.full(rows.shape, 1 if agent.reliable else _ANNOUNCEMENTS)
+
+    def question(self, out_of_step: Array, last: bool) -> tuple[tuple[Array, Array], Array]:
+        """The message that goes down, and where there is a need to send it."""
+        descent, wanted = self.descent, self._to_announce > 0
+        asks, vouched = descent.active & (not last), descent.anchor_is_vouched
+        points = [np.where(asks, descent.theta, descent.vouched)]
+        if self._agent.reliable:
+            vouched = vouched & np.all(descent.anchor == self._asked, axis=0)
+        else:
+            points.append(descent.anchor)
+        self._asked, self._to_announce = descent.theta, self._to_announce - ~asks
+        flag = np.where(asks, NEXT + out_of_step + VOUCHED * vouched, DONE)
+        return (np.array(points), flag), wanted
+
+    def step(self, totals: Totals, curvature: Array, rule: Rule, last: bool) -> None:
+        losses = self._losses(totals)
+        curvature = curvature if self._hessians else curvature * losses.rows
+        usable = np.asarray(totals.usable)
+        moved = self.descent.safely_advance(losses, totals.gradient, curvature, rule, usable)
+        self._curvature = np.where(moved, curvature, self._curvature)
+        self._loss = np.where(moved, losses.trial, self._loss)
+        if last:
+            self.descent.stop_stepping()
+
+    def check(self, totals: Totals) -> None:
+        self.descent.check(self._losses(totals), self.descent.active)
+
+    def conclude(self) -> None:
+        self._conclude(self.descent.vouched_rows)
+
+    def _losses(self, totals: Totals) -> Losses:
+        at_anchor = None if self._agent.reliable else totals.losses[1]
+        return Losses(totals.losses[0], at_anchor, *self._heard(totals))
 
 
 def own_curvature(agent: Agent, data: Likelihood, theta: Array) -> Array:

@@ -1,6 +1,6 @@
 """How a round's scores and Hessians travel to the root."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,23 @@ _SWAMPED = 100
 
 
 @dataclass(frozen=True)
+class Asked:
+    """A worker's view of a round: the θ it was sent, `where` it is to answer, and how.
+
+    With an `anchor`, it is to give its loss there too.
+    """
+
+    theta: Array
+    where: Array | None
+    afresh: Array
+    anchor: Array | None = None
+
+
+@dataclass(frozen=True)
 class Totals:
     """Sums over the workers heard. `counts` (rows, workers) travel only if messages can be lost."""
 
-    loss: Array
+    losses: Array
     gradient: Array
     hessian: Array
     counts: Array | None
@@ -36,26 +49,32 @@ class Uplink:
         #: On the root: where the workers must start their differences again.
         self.out_of_step = np.zeros((1, agent.batch[1]), bool)
 
-    def gather(self, theta: Array, where: Array | None, afresh: Array) -> Wait[Totals | None]:
-        own = self._data.at(theta, where, self._with_hessian)
-        up = yield from self._send(own.loss, own.gradient, self._needed(own), where)
+    def gather(self, asked: Asked) -> Wait[Totals | None]:
+        own = self._data.at(asked.theta, asked.where, self._with_hessian)
+        up = yield from self._send(own.loss, own.gradient, self._needed(own), asked)
+        return None if up.total is None else self._totals(*up.total)
+
+    def gather_losses(self, asked: Asked) -> Wait[Totals | None]:
+        own = self._data.at(asked.theta, asked.where, hessian=False)
+        nothing = np.empty((0, *own.loss.shape))
+        up = yield from self._send(own.loss, nothing, nothing, asked)
         return None if up.total is None else self._totals(*up.total)
 
     def _needed(self, own: Derivatives) -> Array:
         return triangle(own.hessian)[: None if self._with_hessian else 0]
 
     def _send(
-        self, loss: Array, gradient: Array, hessian: Array, where: Array | None
+        self, loss: Array, gradient: Array, hessian: Array, asked: Asked
     ) -> Wait[Reduced[tuple[Array, ...]]]:
-        rows = self._data.rows
+        rows, losses = self._data.rows, [loss] * self._with_loss
+        if asked.anchor is not None:
+            losses.append(self._data.at(asked.anchor, asked.where, hessian=False).loss)
         counts = np.array([rows, np.ones_like(rows)])[: 0 if self._agent.reliable else 2]
-        message = loss[None][: int(self._with_loss)], gradient, hessian, counts
-        return self._agent.reduce(message, (FLOAT64, self._codec, self._codec, COUNTS), where)
+        message = np.reshape(losses, (-1, *rows.shape)), gradient, hessian, counts
+        return self._agent.reduce(message, (FLOAT64, self._codec, self._codec, COUNTS), asked.where)
 
-    def _totals(self, loss: Array, gradient: Array, hessian: Array, counts: Array) -> Totals:
-        return Totals(
-            loss.sum(axis=0), gradient, from_triangle(hessian), counts if len(counts) else None
-        )
+    def _totals(self, losses: Array, gradient: Array, hessian: Array, counts: Array) -> Totals:
+        return Totals(losses, gradient, from_triangle(hessian), counts if len(counts) else None)
 
 
 class DifferenceUplink(Uplink):
@@ -79,14 +98,14 @@ class DifferenceUplink(Uplink):
         self._told: list[Array] = [np.zeros(1)] * 2
         self._decoded: list[Array] = [np.zeros(1)] * 2
         self._root_factor: Array | None = None
-        self._first = True
+        self._first, self._has_factor = True, np.zeros(agent.batch, bool)
         self._peak = np.zeros(self.out_of_step.shape)
 
-    def gather(self, theta: Array, where: Array | None, afresh: Array) -> Wait[Totals | None]:
-        agent = self._agent
+    def gather(self, asked: Asked) -> Wait[Totals | None]:
+        agent, theta, where, afresh = self._agent, asked.theta, asked.where, asked.afresh
         if self._first or not agent.reliable:
-            has_factor = yield from self._share_factor(theta, afresh)
-            where = has_factor if where is None else where & has_factor
+            yield from self._share_factor(theta, afresh)
+        where = self._has_factor if where is None else where & self._has_factor
         own = self._data.at(theta, where, self._with_hessian)
         finite = np.isfinite(own.loss + own.gradient.sum(axis=0) + own.hessian.sum(axis=(0, 1)))
         white = Derivatives(
@@ -98,7 +117,7 @@ class DifferenceUplink(Uplink):
             for value, before in zip((white.gradient, self._needed(white)), told, strict=True)
         ]
         up = yield from self._send(
-            np.where(finite, own.loss, np.inf), changes[0], changes[1], where
+            np.where(finite, own.loss, np.inf), changes[0], changes[1], replace(asked, where=where)
         )
         self._told = [t + c - r for t, c, r in zip(told, changes, up.rounding[1:3], strict=True)]
         if up.total is None:
@@ -109,18 +128,18 @@ class DifferenceUplink(Uplink):
         ]
         totals = self._totals(up.total[0], self._decoded[0], self._decoded[1], up.total[3])
         # What rounding left of far larger values would swamp the present ones.
-        size = np.abs(totals.loss) + 1
+        size = np.abs(totals.losses[0]) + 1
         self._peak = np.where(restarted, size, np.maximum(self._peak, size))
         self.out_of_step = ~np.isfinite(size) | (self._peak > _SWAMPED * size)
         if totals.counts is not None:
             self.out_of_step |= totals.counts[1] < agent.network_size
         factor = agent.at_root(self._factor)
         hessian = congruent(factor, totals.hessian) if self._with_hessian else totals.hessian
-        usable = restarted | ~self.out_of_step | ~np.isfinite(totals.loss)
-        return Totals(totals.loss, apply(factor, totals.gradient), hessian, totals.counts, usable)
+        usable = restarted | ~self.out_of_step | ~np.isfinite(totals.losses[0])
+        return Totals(totals.losses, apply(factor, totals.gradient), hessian, totals.counts, usable)
 
-    def _share_factor(self, theta: Array, afresh: Array) -> Wait[Array]:
-        """Repeated with each fresh start, for workers that missed it. Returns who can go on."""
+    def _share_factor(self, theta: Array, afresh: Array) -> Wait[None]:
+        """Repeated with each fresh start, for workers that missed it."""
         agent, wanted = self._agent, None
         if agent.is_root:
             if self._root_factor is None:
@@ -131,4 +150,4 @@ class DifferenceUplink(Uplink):
         down = yield from agent.broadcast(self._root_factor, where=wanted)
         self._factor = np.where(down.arrived, from_lower_triangle(down.value), self._factor)
         self._whitening = invert(self._factor)
-        return np.asarray(down.arrived | ~afresh)
+        self._has_factor = self._has_factor | down.arrived
