@@ -26,6 +26,11 @@ Rounding = Callable[[Array], Array]
 
 #: Shares of the diagonal that lift β above its rounding in transit, and in float64.
 _TRANSIT_RIDGE, _SUMS_RIDGE = 2.0**-CURVATURE_BITS, 1e-14
+#: Under forgetting, a feature that gets no new samples keeps this share of its curvature, and so
+#: its estimate. Otherwise its standard error grows without limit, and so may its error.
+_REMEMBERED = 1e-2
+#: A curvature is rescaled down to this share of what was sent, and then it is sent again.
+_LEAST_SCALE = 1e-3
 #: Relative errors of the curvature that are worth a refresh, and that forbid a step.
 _STALE, _UNUSABLE = 0.3, 0.7
 #: After a step of this many standard errors, the residuals are smaller than their changes.
@@ -47,6 +52,9 @@ class Refinement:
         self._curvature: Array = self._identity + np.zeros((1, replicates))
         self._residual: Array = np.zeros((*shape, 1, replicates))
         self._noise, self._staleness, self._last_size = np.zeros((3, 1, replicates))
+        self._scale = np.ones((1, replicates))
+        #: β's diagonal when it last had news, and the weight that those samples have now.
+        self._informed, self._weight = np.zeros((2, shape[1], 1, replicates))
 
     def rebase(
         self, beta: Array, basis: Array, rounding: Rounding, where: Array
@@ -57,8 +65,8 @@ class Refinement:
         refresh sees it more clearly.
         """
         beta, n = np.where(where, beta, self._identity), len(beta)
-        original = np.abs(diagonal(congruent(invert(basis), beta)))
-        ridge = congruent(basis, self._identity * np.where(original > 0, _SUMS_RIDGE * original, 1))
+        floor = self._floor(beta, invert(basis), where)
+        ridge = congruent(basis, self._identity * np.where(floor > 0, floor, 1))
         blur = self._identity * _TRANSIT_RIDGE * n**0.5 * np.abs(diagonal(beta + ridge))
         beta = made_definite(beta + ridge + blur, 1e-15)
         scaling = self._identity / np.sqrt(diagonal(beta))
@@ -67,11 +75,21 @@ class Refinement:
         whitening = invert(cholesky(beta)) * np.tri(n)[..., None, None]
         factor = rounding(np.where(rotates, whitening, scaling))
         self._curvature = np.where(where, congruent(factor, beta), self._curvature)
+        self._scale = np.where(where, 1, self._scale)
         self.forget(where)
         blurred = np.linalg.eigvalsh(batch_first(congruent(whitening, blur)))[..., -1]
         self._staleness = np.where(where, blurred, self._staleness)
         self.lose_track(where)
         return factor, rotates
+
+    def _floor(self, beta: Array, back: Array, where: Array) -> Array:
+        """What to add to β's diagonal in the features' own units, to which `back` leads."""
+        original = np.abs(diagonal(congruent(back, beta)))
+        rounding = _TRANSIT_RIDGE * diagonal(congruent(np.abs(back), np.abs(beta)))
+        news = where & (original > 10 * np.maximum(self._weight * self._informed, rounding))
+        self._informed = np.where(news, original, self._informed)
+        self._weight = np.where(news, 1, self._weight)
+        return np.maximum(_SUMS_RIDGE * original, _REMEMBERED * self._informed - original)
 
     def forget(self, where: Array) -> None:
         """The next message will hold the residuals themselves, not their changes."""
@@ -81,10 +99,15 @@ class Refinement:
         """Other agents are behind the next sums, so comparing them with the last says nothing."""
         self._last_size = np.where(where, np.inf, self._last_size)
 
+    def fade(self, fading: float) -> None:
+        """The agents' records of what they told fade alike, and so do old rounding errors."""
+        self._residual, self._weight = self._residual * fading, self._weight * fading
+
     def rescale(self, probe: Array, image: Array) -> None:
         """Begin a phase from `image` = β `probe`, whose miss stands for a step's."""
         expected = apply(self._curvature, probe)
-        scale = np.clip(dot(image, probe) / dot(expected, probe), 1e-3, 1e12)
+        scale = np.clip(dot(image, probe) / dot(expected, probe), _LEAST_SCALE / self._scale, 1e12)
+        self._scale = self._scale * scale
         miss = image / scale - expected
         staleness = np.sqrt(dot(miss, apply(invert(self._curvature), miss)) / dot(expected, probe))
         # One probe can be lucky, and staleness does not go away by itself.

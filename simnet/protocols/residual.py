@@ -15,7 +15,7 @@ from simnet.network.codecs import (
     SharedExponent,
     Significant,
 )
-from simnet.protocols.agent import Agent, Process
+from simnet.protocols.agent import Agent, Process, Wait
 from simnet.protocols.base import Rooted
 from simnet.protocols.memory import Forgetful, Memory
 from simnet.schema.base import Array, Count, Positive
@@ -61,7 +61,7 @@ class Residual(Forgetful, Rooted):
         # Under deadlines every round takes its time, whether it is needed or not.
         rounds = self.rounds or (20 if agent.reliable else 6)
         for phase, step in enumerate(self.phases(agent.steps)):
-            own = yield from member.memory.until(step)
+            own = yield from member.observe_until(step)
             member.order = np.full(agent.batch, AGAIN if phase else REFRESH)
             for number in range(rounds):
                 if not agent.reliable:
@@ -94,6 +94,13 @@ class _Member:
         # Each of the hops to the root rounds what passes, by about this share of its square.
         trial = np.random.default_rng(0).standard_normal((agent.outputs * agent.features, 200))
         self._rounding_share = agent.tree_height * np.mean((self._codec.round(trial) - trial) ** 2)
+
+    def observe_until(self, step: int) -> Wait[Sums]:
+        own = yield from self.memory.until(step)
+        self._told = self._told * self.memory.fading
+        if self._root:
+            self._root.fade(self.memory.fading)
+        return own
 
     def _counts(self) -> Array:
         """Samples and agents, which travel only if messages can be lost."""
