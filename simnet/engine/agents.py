@@ -141,18 +141,20 @@ class OneAgent(SimulatedAgent, SingleAgent):
             return (yield from super().mix(value, rounds, codec, where))
         layout, post, index = layout_of(value, codec), self._post, self.index
         route, (agents, full_weights) = self._network.everywhere, self._row_of_weights
-        state = layout.pack(value, self.batch).ravel()
+        state, has_zeros = layout.pack(value, self.batch).ravel(), not full_weights.all()
         for _ in range(rounds):
             operation: Operation = self._join(route, layout)
             operation.board[index] = state
             post.transmit(operation, index, True)
             yield post.await_messages(operation, index)
-            weights = full_weights
+            weights, rows = full_weights, operation.board.take(agents, 0)
             if not self.reliable and NEVER in operation.messages.arrival[self._incoming]:
                 heard = np.array([*operation.messages.arrival[self._incoming], NEVER]) < NEVER
                 weights = full_weights * heard
                 weights[-1] = 1 - weights.sum()
-            state = weights.dot(operation.board.take(agents, 0))
+            if has_zeros or weights is not full_weights:
+                rows[weights == 0] = 0  # 0 × ∞ is NaN.
+            state = weights.dot(rows)
         mixed: Mixable = layout.unpack(state.reshape(layout.count, *self.batch))
         return mixed
 

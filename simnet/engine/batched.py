@@ -20,6 +20,7 @@ from simnet.engine.mixing import (
     lossless_mixer,
     multiply,
     with_rounding,
+    without_zeros,
 )
 from simnet.engine.recorder import Publication
 from simnet.engine.setup import Setup
@@ -98,9 +99,10 @@ class AllAgents(SimulatedAgent):
         *axes, links, replicates = per_link.shape
         if not links:
             return np.zeros((*axes, 1, replicates))
-        return multiply([self._link_summer], per_link.reshape(-1, links, replicates)).reshape(
-            *axes, -1, replicates
-        )
+        summer = self._link_summer
+        summer = summer if np.isfinite(per_link.sum()) else without_zeros(summer)
+        sums = multiply([summer], per_link.reshape(-1, links, replicates))
+        return sums.reshape(*axes, -1, replicates)
 
     @cached_property
     def _lossy_mixer(self) -> LossyMixer:

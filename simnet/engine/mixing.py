@@ -28,8 +28,15 @@ def lossless_mixer(weights: Weights, rounds: int) -> Mixer:
     dense_is_cheaper = agents**2 < _SPARSE_COST * rounds * (agents + links)
     if agents <= _ALWAYS_DENSE or (agents <= _MOST_DENSE and dense_is_cheaper):
         power = np.linalg.matrix_power(weights.matrix(dense=True), rounds)
-        return partial(multiply, [power])
+        return partial(_at_once, power, weights, rounds)
     return partial(multiply, [weights.matrix(dense=False)] * rounds)
+
+
+def _at_once(power: Array, weights: Weights, rounds: int, numbers: Array) -> Array:
+    """0 × ∞ is NaN, so what is not finite must go hop by hop, and by weights other than 0."""
+    if np.isfinite(numbers.sum()):
+        return multiply([power], numbers)
+    return multiply([weights.matrix(dense=False)] * rounds, numbers)
 
 
 def multiply(matrices: Sequence[Any], numbers: Array) -> Array:
@@ -59,6 +66,15 @@ def with_rounding(mixers: Sequence[Mixer], rounding: Mixer, numbers: Array) -> A
         rounded = rounding(numbers)
         numbers = numbers + (mixer(rounded) - rounded)
     return numbers
+
+
+def without_zeros(matrix: Any) -> Any:
+    """For numbers that are not finite, which a weight of 0 would turn into NaN."""
+    from scipy.sparse import csr_array
+
+    sparse = csr_array(matrix, copy=True)
+    sparse.eliminate_zeros()
+    return sparse
 
 
 def link_summer(topology: Topology) -> Any:
@@ -96,9 +112,10 @@ class LossyMixer:
 
     def __call__(self, numbers: Array, arrived: Sequence[Array]) -> Array:
         count, agents, replicates = numbers.shape
-        state = numbers.T.reshape(-1, count)
+        state, finite = numbers.T.reshape(-1, count), np.isfinite(numbers.sum())
         for first in range(0, len(arrived), _ROUNDS_AT_ONCE):
-            state = _in_turn([*map(self._with, arrived[first : first + _ROUNDS_AT_ONCE])], state)
+            matrices = [*map(self._with, arrived[first : first + _ROUNDS_AT_ONCE])]
+            state = _in_turn(matrices if finite else [*map(without_zeros, matrices)], state)
         return np.ascontiguousarray(state.reshape(replicates, agents, count).T)
 
     def _with(self, heard: Array) -> Any:

@@ -176,7 +176,8 @@ class Agent(ABC):
         for _ in range(rounds):
             inbox = yield from self.exchange(flat, codec, where)
             gaps = inbox.value - self.on_links(codec.round(flat))
-            flat = flat + self.sum_over_links(self.link_weights * inbox.arrived * gaps)
+            weights = self.link_weights * inbox.arrived
+            flat = flat + self.sum_over_links(np.where(weights == 0, 0, weights * gaps))
         if isinstance(value, Sums):
             return value.like(flat)
         return flat.reshape(*state.shape[:-2], *self.batch)

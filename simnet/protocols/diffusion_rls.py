@@ -47,4 +47,4 @@ class DiffusionRls(Forgetful):
             agent.publish(combined)
             fits = memory.residual_squares(combined) <= 2 * memory.residual_squares(own.solve())
             builds_on = fits & (agent.sample_count() >= _SETTLING * agent.features)
-            theta, counted = builds_on * combined, builds_on * own
+            theta, counted = np.where(builds_on, combined, 0), builds_on * own
