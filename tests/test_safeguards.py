@@ -90,8 +90,8 @@ def sites(counts, **protocol):
 
 UNCHECKED = {"protocol": {"kind": "newton", "curvature": "single", "rounds": 1, "literal": True}}
 RARE_AT_THE_HUB = {
-    **{("a", 0, 0): 19, ("a", 0, 1): 19, ("a", 1, 0): 1, ("a", 1, 1): 1},
-    **{("b", 0, 0): 3, ("b", 0, 1): 3, ("b", 1, 0): 4, ("b", 1, 1): 30},
+    ("a", 0, 0): 19, ("a", 0, 1): 19, ("a", 1, 0): 1, ("a", 1, 1): 1,
+    ("b", 0, 0): 3, ("b", 0, 1): 3, ("b", 1, 0): 4, ("b", 1, 1): 30,
 }
 
 

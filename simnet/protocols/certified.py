@@ -5,7 +5,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from simnet.estimation.bounds import noise_ceiling, observed_radius, observed_radius_by_squares
+from simnet.estimation.bounds import (
+    noise_ceiling,
+    observed_radius,
+    observed_radius_by_squares,
+    observed_rounding,
+)
 from simnet.estimation.sums import Sums
 from simnet.network.codecs import COUNTS, FLAG, FLOAT64
 from simnet.protocols.agent import Agent, Wait
@@ -38,6 +43,7 @@ class Certifier:
 
     def __init__(self, agent: Agent, goal: Target, rounds: int, phases: int) -> None:
         self._agent, self._goal, self._spread = agent, goal, agent.spread(rounds)
+        self._rounds = rounds
         assume, risk = agent.assume, 1 - goal.confidence
         uneven = self._spread.largest > _UNEVEN * self._spread.squares
         limited = agent.gaussian_features and None not in (assume.sigma_x, assume.mean_norm)
@@ -61,7 +67,8 @@ class Certifier:
                 unit, observed_radius_by_squares(beta, agent.step, agent.outputs, *limits)
             )
         radius = np.where(np.isfinite(unit), unit * np.asarray(noise), np.inf)
-        up = yield from agent.reduce(radius > self._goal.target, COUNTS)
+        radius = radius + observed_rounding(mixed.solve(), beta, agent.step + self._rounds)
+        up = yield from agent.reduce(~(radius <= self._goal.target), COUNTS)
         down = yield from agent.broadcast(None if up.total is None else up.total == 0, FLAG)
         stops = self.going_on & (down.value[:1] == 1)
         agent.report("radius", radius, where=self.going_on)

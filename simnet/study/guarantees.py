@@ -7,7 +7,7 @@ import numpy as np
 
 from simnet.engine.outcome import Columns, stack
 from simnet.engine.setup import setting_of
-from simnet.estimation.bounds import Spread, error_bound
+from simnet.estimation.bounds import Spread, error_bound, expected_rounding
 from simnet.scenario.cells import Cell
 from simnet.schema.base import Array
 
@@ -42,7 +42,18 @@ def spread_of(cell: Cell, rounds: int | None) -> Spread:
 
 def bound_of(cell: Cell, steps: Any, spread: Spread, confidence: float = 0.95) -> Array:
     outputs, features = cell.world.source.theta.shape
-    return error_bound(steps, (outputs, features), spread, cell.world.assume, confidence)
+    noise = error_bound(steps, (outputs, features), spread, cell.world.assume, confidence)
+    return noise + rounding_of(cell)
+
+
+def rounding_of(cell: Cell) -> float:
+    """What float64 may add to the error. It grows with the signal, where the noise does not."""
+    source, rounds = cell.world.source, getattr(cell.scenario.protocol, "rounds", 0)
+    outputs, features = source.theta.shape
+    assert source.model is not None
+    # A limit of 0 breaks `assume`, which is remarked on.
+    model = source.model if source.model.sigma_x and source.model.sigma_x[0] else cell.world.assume
+    return expected_rounding((outputs, features), model, cell.world.steps + rounds)
 
 
 def bound_curves(cells: Sequence[Cell], lags: Array) -> Columns | None:

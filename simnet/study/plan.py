@@ -18,7 +18,7 @@ from simnet.scenario.written import scenario_text
 from simnet.schema.base import MAX_STEPS
 from simnet.schema.errors import InputError
 from simnet.study.execute import Options, execute, write_without_running
-from simnet.study.guarantees import obstacles
+from simnet.study.guarantees import obstacles, rounding_of
 from simnet.study.opening import open_document
 from simnet.study.planner import Planner
 from simnet.study.remarks import forewords
@@ -114,6 +114,12 @@ def plan(
     document.data.pop("sweep", None)
     builder = Builder()
     cell = _cell_to_plan(document, by, builder)
+    if rounding_of(cell) >= target:
+        raise InputError(
+            f"cannot plan: the signal is so large that rounding in float64 may add "
+            f"{rounding_of(cell):.2g} to the error. Centre the features, or raise the target.",
+            place=str(document.path or ""),
+        )
     planner, protocol = Planner(cell, target, confidence), cell.scenario.protocol
     assert isinstance(protocol, Scheduled)
     result = _by_deadline(planner, protocol, by) if by else _on_schedule(planner, protocol)
