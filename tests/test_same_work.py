@@ -242,6 +242,14 @@ def test_another_process_gives_the_same_code_the_same_key(plugin):
     assert key.strip() == cell_of(scenario).run_key
 
 
+def test_workers_keep_no_code_from_an_earlier_call_and_read_no_newer_file(plugin):
+    for factor in (2, 3):
+        scenario = plugin(USES["late"], factor) | {"replicates": 501}
+        cell_of(scenario)  # Imports the plug-in's files.
+        plugin(USES["late"], 99, reload=False)
+        assert factor_and_reuse(scenario, jobs=2, engine="batched") == (factor, False)
+
+
 def test_a_worker_runs_the_code_that_was_packed_whatever_the_files_say(plugin):
     parcels, factors = [], range(2, 2 + 2 * len(USES))
     for factor, use in zip(factors, [*USES.values()] * 2, strict=True):

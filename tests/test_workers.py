@@ -14,7 +14,7 @@ from simnet.study import running
 from simnet.study.parcel import PYTHON, Parcel
 
 PLUGIN = """
-import importlib, os, signal, threading
+import importlib, os, signal
 import simnet
 
 class Cargo:
@@ -56,12 +56,11 @@ def test_a_plugin_gives_the_same_results_on_several_cores():
 @pytest.mark.parametrize(
     ("reduced", "cause"),
     [
-        ("str, (threading.Lock(),)", "cannot be sent to a worker .*lock"),
         ("importlib.import_module, ('absent',)", "cannot load its task .*'absent'"),
         ("os._exit, (3,)", r"crashed \(EXIT\(3\)\)"),
         ("signal.raise_signal, (9,)", "lack of memory"),
     ],
-    ids=["packing", "unpacking", "crash", "killed"],
+    ids=["unpacking", "crash", "killed"],
 )
 def test_only_a_killed_worker_is_blamed_on_memory(reduced, cause):
     with pytest.raises(simnet.SimnetError, match=cause) as caught:

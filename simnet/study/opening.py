@@ -31,10 +31,6 @@ def load_plugins(paths: Sequence[str | Path]) -> None:
             raise InputError(f"{type(error).__name__}: {error}", place=f"{path}:{line}") from error
         finally:
             sys.dont_write_bytecode = writes_no_cache
-        import cloudpickle
-
-        # Workers cannot import the file, and on a cluster may not even see it.
-        cloudpickle.register_pickle_by_value(module)
 
 
 def open_document(

@@ -1,29 +1,16 @@
 """A task packed for another process, which checks that it can run it before opening it."""
 
-import io
-import pickle
 import sys
 from dataclasses import dataclass
-from types import CodeType
-from typing import Any
-
-import cloudpickle
 
 from simnet.schema.errors import SimnetError
 from simnet.study.identity import code_digest
 from simnet.study.running import ONE_AT_A_TIME, Finished, run_setups
+from simnet.study.shipping import pack, unpack
 from simnet.study.tasks import Task
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _STAY_HERE = "Mend the plug-in, or keep to one process with --jobs 1 and no --cluster."
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    met_bytecode = False
-
-    def reducer_override(self, value: Any) -> Any:
-        self.met_bytecode |= isinstance(value, CodeType)
-        return super().reducer_override(value)
 
 
 @dataclass(frozen=True)
@@ -37,13 +24,12 @@ class Parcel:
 
     @classmethod
     def of(cls, task: Task) -> "Parcel":
-        pickler = _Pickler(content := io.BytesIO())
         try:
-            pickler.dump(([job.setup for job in task.jobs], task.replicates))
+            content = pack(([job.setup for job in task.jobs], task.replicates), task.code)
         except Exception as error:
             problem = f"A task cannot be sent to a worker ({type(error).__name__}: {error})."
             raise SimnetError(f"{problem} {_STAY_HERE}") from error
-        return cls(content.getvalue(), code_digest(), PYTHON if pickler.met_bytecode else None)
+        return cls(content, code_digest(), PYTHON if task.code.homes else None)
 
     def run(self, worker: str) -> Finished:
         """`worker` is what errors call this process."""
@@ -58,7 +44,7 @@ class Parcel:
             )
         with ONE_AT_A_TIME:
             try:
-                setups, replicates = pickle.loads(self.content)
+                setups, replicates = unpack(self.content)
             except Exception as error:
                 raise SimnetError(
                     f"{worker} cannot load its task ({type(error).__name__}: {error}). "
