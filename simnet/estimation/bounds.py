@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simnet.estimation.assumptions import Assume
-from simnet.estimation.matrices import apply, batch_first, diagonal
-from simnet.estimation.solve import EPSILON, inverse, is_definite
+from simnet.estimation.matrices import batch_first
+from simnet.estimation.solve import inverse, is_definite
 from simnet.schema.base import Array
 
 #: The shares of the risk that may go to the features. Choosing among them uses no data.
@@ -205,28 +205,6 @@ def _inverse_eigenvalues(beta: Array) -> Array:
     conditioned = np.einsum("ii...,ii...->...", inverted, beta) < _WORST_CONDITION
     usable = is_definite(beta) & conditioned
     return np.where(usable[..., None], np.abs(np.linalg.eigvalsh(batch_first(inverted))), np.inf)
-
-
-def _sum_rounding(additions: float) -> float:
-    """The relative error of a sum in float64, at about six of its standard deviations."""
-    return (4 + math.sqrt(additions)) * EPSILON
-
-
-def observed_rounding(theta: Array, beta: Array, additions: int) -> Array:
-    """How far rounding in α and β may have moved Θ: ε ‖|Θ|d‖ ‖|β⁻¹|d‖, with d = √diag β."""
-    scale = np.sqrt(np.abs(diagonal(beta)))
-    signal, gain = (
-        np.linalg.norm(apply(np.abs(matrix), scale), axis=0) for matrix in (theta, inverse(beta))
-    )
-    return np.asarray(_sum_rounding(additions) * signal * gain)
-
-
-def expected_rounding(shape: tuple[int, int], model: Assume, additions: int) -> float:
-    """The same, for the β that Gaussian features with these limits give on average."""
-    (outputs, features), (low, high), mean = shape, _sigma_x(model), model.mean_norm or 0
-    signal = math.sqrt(outputs) * (model.theta_norm or 0) * math.hypot(mean, features**0.5 * high)
-    gain = features**1.5 * math.hypot(1, mean / low) / low
-    return _sum_rounding(additions) * signal * gain
 
 
 def noise_ceiling(residual_squares: Array, freedom: Array, risk: float) -> Array:

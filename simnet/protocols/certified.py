@@ -9,8 +9,8 @@ from simnet.estimation.bounds import (
     noise_ceiling,
     observed_radius,
     observed_radius_by_squares,
-    observed_rounding,
 )
+from simnet.estimation.rounding import observed_rounding
 from simnet.estimation.sums import Sums
 from simnet.network.codecs import COUNTS, FLAG, FLOAT64
 from simnet.protocols.agent import Agent, Wait

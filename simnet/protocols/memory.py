@@ -7,6 +7,7 @@ from pydantic import Field
 
 from simnet.data.samples import Samples
 from simnet.estimation.packing import sum_products
+from simnet.estimation.rounding import signal_size, sum_rounding
 from simnet.estimation.sums import Sums
 from simnet.protocols.agent import Agent, Wait
 from simnet.protocols.base import Scheduled
@@ -72,4 +73,6 @@ class Memory:
         sums = self._sums
         fitted = np.einsum("ln...,nk...->lk...", theta, sums.beta)
         explained = np.einsum("ln...,ln...->...", theta, 2 * sums.alpha - fitted)
-        return np.asarray(np.maximum(self.squares - explained, 0) + 1e-14 * self.squares)
+        terms = self.squares + signal_size(theta, sums.beta) ** 2
+        rounding = sum_rounding(self._agent.step) * terms
+        return np.asarray(np.maximum(self.squares - explained, 0) + rounding)

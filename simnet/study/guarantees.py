@@ -7,7 +7,8 @@ import numpy as np
 
 from simnet.engine.outcome import Columns, stack
 from simnet.engine.setup import setting_of
-from simnet.estimation.bounds import Spread, error_bound, expected_rounding
+from simnet.estimation.bounds import Spread, error_bound
+from simnet.estimation.rounding import expected_rounding
 from simnet.scenario.cells import Cell
 from simnet.schema.base import Array
 
