@@ -72,9 +72,8 @@ def json_schema() -> dict[str, Any]:
                     of_family(section) if issubclass(section, Kind) else of_section(section)
                 )
             return {"$ref": f"#/$defs/{name}"}
-        tidy = {
-            _LIMITS.get(key, key): tidied(value) for key, value in node.items() if key != "title"
-        }
+        tidy = {key: tidied(value) for key, value in node.items() if key != "title"}
+        tidy |= {name: tidy.pop(key) for key, name in _LIMITS.items() if key in tidy}
         if isinstance(tidy.get("description"), str):
             tidy["description"] = inspect.cleandoc(tidy["description"]).partition("\n\n")[0]
         return tidy

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from annotated_types import Interval
 from numpy.typing import NDArray
 from pydantic import (
     AfterValidator,
@@ -66,11 +67,11 @@ def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
 
 
 # Squares of numbers, summed over a long run, have to stay finite.
-Number = Annotated[float, Field(ge=-1e100, le=1e100), BeforeValidator(_not_boolean)]
-NonNegative = Annotated[float, Field(ge=0, le=1e100), BeforeValidator(_not_boolean)]
-Positive = Annotated[float, Field(gt=0, le=1e100), BeforeValidator(_not_boolean)]
-Whole = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
-Count = Annotated[int, Field(ge=1, le=MAX_STEPS), BeforeValidator(_whole)]
+Number = Annotated[float, Interval(ge=-1e100, le=1e100), BeforeValidator(_not_boolean)]
+NonNegative = Annotated[float, Interval(ge=0, le=1e100), BeforeValidator(_not_boolean)]
+Positive = Annotated[float, Interval(gt=0, le=1e100), BeforeValidator(_not_boolean)]
+Whole = Annotated[int, Interval(ge=0), BeforeValidator(_whole)]
+Count = Annotated[int, Interval(ge=1, le=MAX_STEPS), BeforeValidator(_whole)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text), also_accepts("integer")]
 FilePath = Annotated[Path, AfterValidator(_beside_scenario)]
 
