@@ -90,8 +90,14 @@ def sites(counts, **protocol):
 
 UNCHECKED = {"protocol": {"kind": "newton", "curvature": "single", "rounds": 1, "literal": True}}
 RARE_AT_THE_HUB = {
-    ("a", 0, 0): 19, ("a", 0, 1): 19, ("a", 1, 0): 1, ("a", 1, 1): 1,
-    ("b", 0, 0): 3, ("b", 0, 1): 3, ("b", 1, 0): 4, ("b", 1, 1): 30,
+    ("a", 0, 0): 19,
+    ("a", 0, 1): 19,
+    ("a", 1, 0): 1,
+    ("a", 1, 1): 1,
+    ("b", 0, 0): 3,
+    ("b", 0, 1): 3,
+    ("b", 1, 0): 4,
+    ("b", 1, 1): 30,
 }
 
 
@@ -108,12 +114,15 @@ def test_a_last_step_that_overshoots_is_shortened(engine):
     assert model.loglike(checked[0]) > model.loglike(pilot[0]) - 0.5
 
 
-def test_a_check_without_the_site_that_a_step_harms_does_not_pass_it():
-    third = {("c", 0, 0): 19, ("c", 0, 1): 19, ("c", 1, 0): 1, ("c", 1, 1): 1}
-    scenario, _ = sites(RARE_AT_THE_HUB | third, kind="csl", rounds=1)
-    scenario |= {"link": {"latency": 1}, "faults": [{"agent": "b", "from": 43.5}]}
-    assert estimates_of(simnet.run(scenario, set=UNCHECKED))[0, 1] > 4
-    assert estimates_of(simnet.run(scenario))[0, 1] < 3
+def test_a_check_without_the_sites_that_a_step_harms_does_not_pass_it():
+    blind = {("a", 0, 0): 70, ("a", 0, 1): 70}
+    steep = {("b", 1, 1): 30, ("b", 1, 0): 1, ("b", -1, 0): 30, ("b", -1, 1): 1}
+    wide = {("c", x, y): 10 for x in (-10, 10) for y in (0, 1)}
+    scenario, _ = sites(blind | steep | wide, kind="newton", rounds=1)
+    faults = [{"agent": site, "from": 143.5} for site in "bc"]  # After their scores have come in.
+    scenario |= {"link": {"latency": 1}, "faults": faults}
+    assert estimates_of(simnet.run(scenario, set={"protocol.literal": True}))[0, 1] < -20
+    assert abs(estimates_of(simnet.run(scenario))[0, 1]) < 2.1
 
 
 def test_the_check_is_charged_and_a_step_within_tolerance_needs_none():

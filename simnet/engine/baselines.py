@@ -17,14 +17,24 @@ _WORTH_UPDATING = 4
 
 
 class Estimates(NamedTuple):
+    """`has_local` marks the agents that have a local estimate; None stands for all."""
+
     local: Array
     pooled: Array
+    has_local: Array | None
 
 
 class Baselines:
     def __init__(self, stream: Stream) -> None:
         self._stream, self._recursive, self._step = stream, RecursiveFit(), 0
         self._found: Array = np.empty(0, bool)
+        self._has_rows: Array | None = np.zeros(stream.batch, bool)
+
+    def fits_alone(self) -> Array:
+        """Which agents' own likelihoods have a single maximum, at the last step."""
+        if self._stream.family != GAUSSIAN:
+            return self._stream.likelihood().fit.valid
+        return is_definite(self._stream.sums(self._stream.steps).beta)
 
     def pooled_exists(self) -> Array:
         """In which replicates the pooled likelihood has a single maximum, at the last step."""
@@ -40,14 +50,15 @@ class Baselines:
             return self._by_likelihood(stream.likelihood())
         sums, follows = stream.sums(step), step == self._step + 1
         self._step = step
+        if self._has_rows is not None:
+            has_rows = sums.packed.any(axis=0)
+            self._has_rows = None if has_rows.all() else has_rows
         if follows and step < stream.steps and stream.features >= _WORTH_UPDATING:
             sample = stream.samples(range(step, step + 1), _EVERYONE, _EVERYONE)
-            return Estimates(
-                self._recursive.update(sample.x[0], sample.y[0], lambda: sums),
-                sums.pooled().solve(),
-            )
-        self._recursive = RecursiveFit()
-        return Estimates(sums.solve(), sums.pooled().solve())
+            local = self._recursive.update(sample.x[0], sample.y[0], lambda: sums)
+        else:
+            self._recursive, local = RecursiveFit(), sums.solve()
+        return Estimates(local, sums.pooled().solve(), self._has_rows)
 
     def _by_likelihood(self, data: Likelihood) -> Estimates:
         local, everyone = data.fit, data.pooled()
@@ -57,4 +68,4 @@ class Baselines:
         if not valid.all():  # The workers' mean may be too wild a start.
             theta, valid = np.where(valid, theta, everyone.fit.theta), valid | everyone.fit.valid
         self._found = valid[0]
-        return Estimates(local.theta[None], theta[None])
+        return Estimates(local.theta[None], theta[None], local.valid)

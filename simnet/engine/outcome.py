@@ -9,7 +9,7 @@ from simnet.schema.base import Array
 
 Columns = dict[str, Array]
 
-#: Beside each reported figure, `by_agent` holds under this prefix how often it was reported.
+#: Beside a figure that may be missing, this prefix holds how often it was there.
 REPORTS = "reports of "
 
 

@@ -8,7 +8,7 @@ from simnet.data.stream import Stream
 from simnet.engine.agents import AgentsSimulation
 from simnet.engine.batched import BatchedSimulation
 from simnet.engine.outcome import REPORTS, Outcome
-from simnet.engine.scoring import Judge
+from simnet.engine.scoring import Judge, known_mean
 from simnet.engine.setup import Setup, World
 from simnet.engine.simulation import Simulation
 from simnet.network.faults import Outages
@@ -24,6 +24,7 @@ _SCORES = (
     "distance_to_pooled",
     "lag",
     "local_error",
+    f"{REPORTS}local_error",
     "pooled_error",
 )
 
@@ -65,7 +66,7 @@ def simulate(
     scores = [np.empty((setup.stages, len(world.records) + 1, len(_SCORES))) for setup in setups]
 
     def record(number: int) -> None:
-        baselines = judge.local.totals[0], judge.pooled.totals[0]
+        baselines = *judge.local_total(), judge.pooled.totals[0]
         for simulation, table in zip(simulations, scores, strict=True):
             rows = []
             for holdings in simulation.recorder.holdings:
@@ -88,6 +89,7 @@ def simulate(
         for simulation in simulations:
             simulation.advance(None)
             simulation.ledger.close()
+        judge.conclude()
         record(len(world.records))
         return [
             _outcomes(simulation, judge, table)
@@ -115,7 +117,6 @@ def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) ->
     per_agent = {
         "error": score.errors,
         "mse": score.squares,
-        "local_error": judge.local.errors,
         "distance_to_pooled": judge.distances(score),
     }
     if simulation.setup.target:
@@ -130,9 +131,10 @@ def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) ->
         "lag": np.broadcast_to(holdings.lag.max(axis=0) / NANOSECONDS, count),
     }
     by_agent = {name: values.sum(axis=1) for name, values in per_agent.items()}
-    for name, values in recorder.figures(stage).items():
+    alone = {"local_error": judge.local_errors(), "no_local_fit": judge.no_local_fit}
+    for name, values in (alone | recorder.figures(stage)).items():
         reported = ~np.isnan(values)
-        by_replicate[name] = np.sum(values, axis=0, where=reported) / reported.sum(axis=0)
+        by_replicate[name] = known_mean(values)
         by_agent[name] = np.sum(values, axis=1, where=reported)
         by_agent[f"{REPORTS}{name}"] = reported.sum(axis=1)
     if simulation.setup.protocol.last_round() == stage:

@@ -12,6 +12,12 @@ from simnet.estimation.norms import spectral_norm, squared_frobenius
 from simnet.schema.base import Array
 
 
+def known_mean(values: Array) -> Array:
+    """Over the agents whose value is not NaN."""
+    known = ~np.isnan(values)
+    return np.asarray(np.sum(values, axis=0, where=known) / known.sum(axis=0))
+
+
 @dataclass(eq=False)
 class Score:
     """An estimate (l, n, agents, replicates) against one truth."""
@@ -56,8 +62,26 @@ class Judge:
         truth = self._stream.truth(step)
         self._earlier = self._scores if truth is self._truth else {}
         self._scores, self._truth = {}, truth
-        local, pooled = self.baselines.at(step)
+        local, pooled, self._has_local = self.baselines.at(step)
         self.local, self.pooled = Score(local, truth), Score(pooled, truth)
+
+    def conclude(self) -> None:
+        """In the end, an agent whose own rows leave Θ open has no local estimate."""
+        self._has_local = self.baselines.fits_alone()
+        has_rows = self._stream.count(self._stream.steps) > 0
+        self.no_local_fit = np.where(has_rows, ~self._has_local, np.nan)
+
+    def local_errors(self) -> Array:
+        """NaN for an agent that has no local estimate."""
+        errors = self.local.errors
+        return errors if self._has_local is None else np.where(self._has_local, errors, np.nan)
+
+    def local_total(self) -> tuple[float, int]:
+        """The sum of local_error over the replicates that have one, and their number."""
+        if self._has_local is None:
+            return self.local.totals[0], self._shape[3]
+        means = known_mean(self.local_errors())
+        return float(np.nansum(means)), int(np.sum(~np.isnan(means)))
 
     def score(self, holdings: Holdings) -> tuple[Score, float]:
         """The score of what a cell holds, and the sum over replicates of distance_to_pooled."""

@@ -51,8 +51,19 @@ def worth_having(summary: Mapping[str, Array], view: View) -> Array:
     """The Pareto front, without the cells that pay for an error that silence would beat."""
     front = pareto_front(summary[view.cost], summary[view.metric])
     if view.metric == "error" and view.cost in COSTS:
-        front &= (summary["bytes"] == 0) | (summary["error"] < summary["local_error"])
+        front &= (summary["bytes"] == 0) | (summary["error"] < _silence(summary))
     return front
+
+
+def _unfitted(summary: Mapping[str, Array]) -> Array:
+    """The share of agents with no fit of their own. Stored results may not say."""
+    return np.nan_to_num(summary.get("no_local_fit", np.zeros(len(summary["cell"]))))
+
+
+def _silence(summary: Mapping[str, Array]) -> Array:
+    """The error of no communication, which is no option if it leaves some agent without a fit."""
+    local = summary["local_error"]
+    return np.where((_unfitted(summary) > 0) | np.isnan(local), np.inf, local)
 
 
 def best_row(summary: Mapping[str, Array], view: View) -> int | None:
@@ -97,14 +108,15 @@ def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> 
         settings = settings_label({key: summary[key][row] for key in varied})
         return f"cell {summary['cell'][row]}" + (f" ({settings})" if settings else "")
 
-    row, local = best_row(summary, view), summary["local_error"]
-    alone = view.metric == "error" and np.ptp(local) <= 1e-9 * local.max()
+    row, local = best_row(summary, view), _silence(summary)
+    alone = view.metric == "error" and local.max() <= (1 + 1e-9) * local.min() < np.inf
     if view.target is not None:
         goal = f"{view.metric} ≤ {view.target:g}"
+        needed = " No agent can fit this model alone." * bool(np.all(_unfitted(summary) == 1))
         if alone and local[0] <= view.target and (row is None or summary["bytes"][row] > 0):
             return f"No communication is needed for {goal}: alone, agents reach {local[0]:.3g}."
         if row is not None:
-            return f"The cheapest with {goal} is {cell(row)}: {result(row)}."
+            return f"The cheapest with {goal} is {cell(row)}: {result(row)}.{needed}"
         closest = best_row(summary, View(view.metric, view.cost))
         rest = "" if closest is None else f" The closest is {cell(closest)}: {result(closest)}."
         return f"No cell reaches {goal}.{rest}"
@@ -123,5 +135,12 @@ def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> 
     pooled = f"with all samples pooled {summary['pooled_error'][row]:.3g}"
     if "standard_error" in summary:
         pooled = f"the pooled fit's standard error is {summary['standard_error'][row]:.3g}"
-    baselines = f"With no communication the error is {local[row]:.3g}, and {pooled}."
-    return f"{subject} {result(row)}. {baselines}"
+    unfitted, error = _unfitted(summary)[row], summary["local_error"][row]
+    silence = f"With no communication the error is {error:.3g}"
+    if np.isnan(error):
+        silence = "No agent can fit this model alone"
+    elif unfitted:
+        silence = (
+            f"Alone, {100 * unfitted:.3g}% of agents have no fit, the others' error is {error:.3g}"
+        )
+    return f"{subject} {result(row)}. {silence}, and {pooled}."

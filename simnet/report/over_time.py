@@ -103,7 +103,7 @@ def _bounds(axes: Axes, bounds: Columns | None, course: Columns, seconds: int) -
     if bounds is None:
         return {}
     # Early bounds are huge, and would squash all else.
-    ceiling = 4 * np.nanmax(course["local_error"][len(course["step"]) // 50 :])
+    ceiling = 4 * np.fmax.reduce(course["local_error"][len(course["step"]) // 50 :])
     lines = [
         ("local_bound", "95% bound, alone", "0.7", "--"),
         ("bound", "95% bound", COLOURS[5], "-"),

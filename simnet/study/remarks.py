@@ -76,7 +76,7 @@ def _backlog(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
 
 def _diverged(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
     sizes = np.array([np.linalg.norm(cell.world.source.theta) for cell in cells])
-    wild = summary["error"] > 100 * np.maximum(summary["local_error"], sizes)
+    wild = summary["error"] > 100 * np.fmax(summary["local_error"], sizes)
     if wild.any():
         yield f"The estimates diverged{_in_cells(summary, wild)}."
 

@@ -117,10 +117,18 @@ def _merged(cell: Cell, outcomes: Outcomes) -> tuple[Outcome, float]:
     return whole, quantile(lambda: (o.tail["error"] for o in outcomes(cell)), count, _QUANTILE)
 
 
+def _means(totals: Columns, count: int) -> Columns:
+    return {
+        name: total / totals.get(f"{REPORTS}{name}", count)
+        for name, total in totals.items()
+        if not name.startswith(REPORTS)
+    }
+
+
 def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Columns]:
     world, topology, count = cell.world, cell.network.topology, cell.replicates
     names = np.array(topology.names, object)
-    means = {name: total / count for name, total in outcome.curves.items()}
+    means = _means(outcome.curves, count)
     for name in ("error", "error_worst", "mse", "distance_to_pooled"):  # Overflow gives NaN.
         means[name] = np.where(np.isnan(means[name]), np.inf, means[name])
     margin = _margin(means.pop("spread") * count, count, cell)
@@ -143,11 +151,7 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     else:
         rounds = np.arange(len(curves["error"]))
         curves |= {"round": rounds, "step": np.full_like(rounds, world.steps)}
-    agents = {
-        name: total / outcome.by_agent.get(f"{REPORTS}{name}", count)
-        for name, total in outcome.by_agent.items()
-        if not name.startswith(REPORTS)
-    }
+    agents = _means(outcome.by_agent, count)
     if topology.positions is not None:
         agents["x"], agents["y"] = topology.positions.T
     tables = {
