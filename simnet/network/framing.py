@@ -1,5 +1,7 @@
 """How a message of a given size occupies the links of a route, apart from chance."""
 
+from functools import cached_property
+
 import numpy as np
 
 from simnet.network.link import Link
@@ -64,6 +66,24 @@ class LinkTable:
             self._longest[size] = slots * (slot + 2.0 * latency * (link.retries > 0)) + travel
         return self._longest.get(size, 0)
 
+    def causes_of_delay(self, number: int, framing: "Framing") -> str:
+        """The keys that make this link slow, as the user wrote them."""
+
+        def key(name: str) -> str:
+            own = self.topology.link_values.get(name)
+            return f"link.{name}" if own is None or np.isnan(own[number]) else f"the graph's {name}"
+
+        link, waits = self.link, len(framing.payload) > 1
+        causes = {
+            key("latency"): self.latency[number].item(),
+            "link.spreading_factor": link.spreading_factor,
+            key("bandwidth"): not link.spreading_factor and self.bandwidth[number].item() < np.inf,
+            "link.duty_cycle": waits and link.duty_cycle < 1,
+            "link.retries": waits and framing.attempts > 1,
+            "a fault's slow": self.slowness[number].item(),
+        }
+        return " and ".join(name for name, counts in causes.items() if counts)
+
 
 class Framing:
     """A message of `size` bytes cut into frames. Arrays broadcast to (frames, links, 1).
@@ -108,3 +128,8 @@ class Framing:
             int((self.longest + latency).max(initial=0)) + JITTERS_AWAITED * table.jitter
         )
         self.timeout = self.patience if link.timeout is None else nanoseconds(link.timeout)
+
+    @cached_property
+    def soonest(self) -> Array:
+        """How long the message takes on each link, with no queue, loss or jitter."""
+        return np.asarray((self.slot.cumsum(axis=0) - self.slot + self.flight).max(axis=0))

@@ -1,20 +1,21 @@
 """The sizes and settings for which a cell is refused, before any work."""
 
 import math
+from collections.abc import Collection
 
 from simnet.data.synthetic import SyntheticSource
 from simnet.engine.forecast import first_messages
 from simnet.engine.setup import Network, World
 from simnet.estimation.packing import packed_size
 from simnet.network.faults import MAX_SPELLS
-from simnet.network.framing import MAX_ATTEMPTS, MAX_FRAMES
+from simnet.network.framing import MAX_ATTEMPTS, MAX_FRAMES, Framing, LinkTable
 from simnet.protocols.base import Protocol
 from simnet.protocols.gossip import Gossip
 from simnet.protocols.push_sum import PushSum
 from simnet.scenario.conditioning import check_conditioning
 from simnet.scenario.model import Scenario
 from simnet.schema.errors import InputError
-from simnet.schema.units import LONGEST_SECONDS, NANOSECONDS, NEVER
+from simnet.schema.units import LONGEST_SECONDS, NANOSECONDS, NEVER, nanoseconds
 
 MAX_RECORDS = 2_000_000
 #: Of all agents' sums, or all workers' rows, in one replicate. A run holds several such arrays.
@@ -120,11 +121,27 @@ def _check_gossip(protocol: Gossip, world: World, network: Network) -> None:
 def _check_messages(protocol: Protocol, world: World, network: Network) -> None:
     """Only the protocol knows its messages, so it is rehearsed wherever they could be at fault."""
     table, link, size = network.table, network.table.link, largest_message(world)
+    timeout = None if network.reliable or link.timeout is None else nanoseconds(link.timeout)
     frames = table.frames(size)
     if (
         frames <= MAX_FRAMES
         and frames * (link.retries + 1) * network.topology.links <= MAX_ATTEMPTS
-        and table.longest(size) <= LONGEST_SECONDS * NANOSECONDS
+        and table.longest(size) <= (LONGEST_SECONDS * NANOSECONDS if timeout is None else timeout)
     ):
         return
-    first_messages(world, network, protocol)  # A Framing refuses a message that is too large.
+    framings = first_messages(world, network, protocol)  # Each refuses a message too large for it.
+    if timeout is not None and framings:
+        _check_timeout(timeout, framings, table)
+
+
+def _check_timeout(timeout: int, framings: Collection[Framing], table: LinkTable) -> None:
+    quickest = min(framings, key=lambda framing: framing.soonest.min())
+    at = int(quickest.soonest.argmin())
+    takes, number = quickest.soonest[at].item(), quickest.route.links[at]
+    if takes > timeout:
+        raise InputError(
+            f"is {timeout / NANOSECONDS:.9g} s, but the quickest message takes "
+            f"{takes / NANOSECONDS:.9g} s because of {table.causes_of_delay(number, quickest)}, so "
+            "none would arrive in time. Raise it, or leave it out.",
+            *("link", "timeout"),
+        )
