@@ -156,7 +156,8 @@ def coordinator():
         results = [
             simnet.run(scenario, set={"protocol.literal": literal}) for literal in (True, False)
         ]
-        error = np.linalg.norm(results[1].estimates.standard_error.dropna())
+        exact = simnet.run(workers(100, 100, 1, data))
+        error = np.linalg.norm(exact.estimates.standard_error.dropna())
         literal, differences = (
             np.mean(r.replicates.distance_to_pooled**2) ** 0.5 / error for r in results
         )
@@ -169,6 +170,12 @@ def coordinator():
             }
         )
     show("Distance in standard errors after 8 rounded rounds", rows)
+    ring = workers(10, 30, 200, {"kind": "logistic", "theta": [0.5] * 5}, literal=False, rounds=20)
+    lossy = simnet.sweep(
+        ring | {"graph": {"kind": "ring", "agents": 10}},
+        vary={"protocol.rounds": [0, 20], "link.loss": [0, 0.02, 0.05, 0.2, 0.5]},
+    )
+    show("Under loss", lossy.summary[["protocol.rounds", "link.loss", "error", "pooled_error"]])
     ten = {"kind": "logistic", "theta": [0.5, *[0.5, -0.5] * 4, 0.5], "features": "uniform"}
     singles = [
         simnet.run(

@@ -16,6 +16,12 @@ PAIR = {"kind": "path", "agents": 2}
 SCALAR = {"kind": "linear", "theta": [[1.0]]}
 
 
+@pytest.fixture(autouse=True)
+def any_timeout(monkeypatch):
+    """The engines must be right even where a timeout would be refused as dropping everything."""
+    monkeypatch.setattr("simnet.scenario.limits._check_timeout", lambda *_: None)
+
+
 def traced(engine, **sections):
     results = simnet.run(small(data=SCALAR, **sections), engine=engine, trace=True)
     return results, results.trace[(results.trace.sender == "0") & (results.trace.receiver == "1")]

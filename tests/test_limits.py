@@ -105,8 +105,11 @@ CHURN = [{"churn": {"up": 1, "down": 1}}]
         ({"data": POISSON, "protocol": "aee"}, {"data.sigma_x": [1, 30]}, "xᵀθ passed"),
     ],
 )
-def test_check_refuses_a_sweep_that_would_fail(sections, axis, words):
-    assert words in refusal(small(**sections, sweep=axis))
+def test_check_and_sweep_refuse_alike(sections, axis, words):
+    scenario = small(**sections, sweep=axis)
+    assert words in refusal(scenario)
+    with pytest.raises(simnet.InputError, match=words):
+        simnet.sweep(scenario)
 
 
 def test_a_run_that_ends_just_in_time_is_accepted():

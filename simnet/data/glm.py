@@ -16,7 +16,7 @@ from simnet.schema.errors import InputError
 from simnet.schema.randomness import Purpose, generator
 
 #: Past this η, a Poisson count no longer fits a whole number.
-_LARGEST_ETA = 40
+LARGEST_ETA = 40
 
 
 class Generalised(Synthetic):
@@ -99,9 +99,9 @@ class GeneralisedSource(SyntheticSource):
                 )
             self.shift_and_scale(x, steps)
             eta = np.einsum("p,tpar->rta", self.theta[0], values[:, :p])
-            if grows and np.abs(eta).max() > _LARGEST_ETA:
+            if grows and np.abs(eta).max() > LARGEST_ETA:
                 raise InputError(
-                    f"xᵀθ passed ±{_LARGEST_ETA}. Make θ or the features smaller.", "data"
+                    f"xᵀθ passed ±{LARGEST_ETA}. Make θ or the features smaller.", "data"
                 )
             for r, rng in enumerate(for_y):
                 values[:, p, :, r] = self.family.sample(eta[r], rng)

@@ -72,7 +72,7 @@ class Stream:
     """The data that all cells of a sweep share, readable at any step not yet released.
 
     A window holds only the agents that still draw, so windows lengthen as their rows run out.
-    `awake` gives, for some steps, where an agent is up to take its sample.
+    `awake` gives, for some steps and agents, where an agent is up to take its sample.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Stream:
         steps: int,
         record_every: int,
         seed: int,
-        awake: Callable[[range], Array] | None = None,
+        awake: Callable[[range, Array], Array] | None = None,
     ) -> None:
         self.outputs, self.features = source.theta.shape
         self.batch = (agents, len(replicates))
@@ -99,7 +99,7 @@ class Stream:
         )
         #: The length of the next window. Windows end on multiples of their length.
         self.window_steps = self._steps_that_fit(self.drawing(1))
-        narrow = source.skips_finished and not awake
+        narrow = source.skips_finished
         self._steps_at_once = steps if narrow else self._steps_that_fit(self.drawing(0))
         self._windows: list[_Window] = []
         self._newest: _Window | None = None
@@ -204,4 +204,5 @@ class Stream:
             samples = samples.where(
                 np.arange(steps.start, steps.stop)[:, None, None] <= last_steps[:, None]
             )
-        return samples.where(samples.narrowed(self._awake(steps))) if self._awake else samples
+        awake = self._awake and self._awake(steps, np.flatnonzero(samples.drawing))
+        return samples if awake is None else samples.where(awake)

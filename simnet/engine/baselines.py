@@ -51,7 +51,7 @@ class Baselines:
         sums, follows = stream.sums(step), step == self._step + 1
         self._step = step
         if self._has_rows is not None:
-            has_rows = sums.packed.any(axis=0)
+            has_rows = np.asarray(sums.packed.any(axis=0))
             self._has_rows = None if has_rows.all() else has_rows
         if follows and step < stream.steps and stream.features >= _WORTH_UPDATING:
             sample = stream.samples(range(step, step + 1), _EVERYONE, _EVERYONE)

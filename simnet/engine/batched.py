@@ -30,7 +30,12 @@ from simnet.network.codecs import FLOAT64, Codec
 from simnet.network.routes import Route
 from simnet.protocols.agent import Codecs, Mixable, Payload, Received, Reduced, T, Wait
 from simnet.schema.base import Array
+from simnet.schema.errors import InputError
 from simnet.schema.units import NEVER
+
+#: Rounds wait to be mixed with a flag for each message, until they take this many bytes.
+_UNMIXED_BYTES = 2**26
+_MAX_INBOX_BYTES = 2 * 10**9
 
 
 class BatchedSimulation(Simulation):
@@ -81,6 +86,12 @@ class AllAgents(SimulatedAgent):
         yield from ()
         where = self._checked_mask(where)
         layout, route = layout_of(value, codec), self._network.everywhere
+        if (size := 8 * layout.count * len(route.links)) > _MAX_INBOX_BYTES:
+            raise InputError(
+                f"an exchange on {len(route.links):,} links would take {size / 1e9:,.1f} GB; the "
+                f"limit is {_MAX_INBOX_BYTES / 1e9:.0f} GB. Use fewer links or features.",
+                "graph",
+            )
         arrived = self._send(route, layout.size, where)
         heard = layout.round(layout.pack(value, self.batch)).take(route.sender, axis=1)
         return Received(
@@ -118,6 +129,12 @@ class AllAgents(SimulatedAgent):
     ) -> Wait[Mixable]:
         yield from ()
         network, layout = self._network, layout_of(value, codec)
+        most = max(1, _UNMIXED_BYTES // (network.topology.links * self.batch[1] + 500))
+        at_once = self.reliable and codec.exact and where is None
+        while rounds > most and not at_once:
+            value, rounds = (yield from self.mix(value, most, codec, where)), rounds - most
+            if isinstance(value, Sums):
+                value = value.like(value.packed)  # Mixed now, so that its flags can go.
         framing = network.framing(network.everywhere, layout.size)
         arrived = self.clocks.send(framing, rounds, self._stage, self._checked_mask(where))
         if codec.exact:

@@ -34,8 +34,8 @@ def open_stream(world: World, replicates: range) -> Stream:
     if world.faults:
         outages = Outages(world.faults, world.seed, replicates)
 
-        def awake(steps: range) -> Array:
-            return outages.awake(np.array(steps) * world.step_time)
+        def awake(steps: range, agents: Array) -> Array:
+            return outages.awake(np.array(steps) * world.step_time, agents)
 
     return Stream(
         world.source, world.agents, replicates, world.steps, world.record_every, world.seed, awake

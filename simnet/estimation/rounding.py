@@ -30,6 +30,8 @@ def expected_rounding(shape: tuple[int, int], model: Assume, additions: int) -> 
     """The same, for the β that Gaussian features with these limits give on average."""
     (outputs, features), (low, high) = shape, model.sigma_x or (1, 1)
     mean = model.mean_norm or 0
-    signal = math.sqrt(outputs) * (model.theta_norm or 0) * math.hypot(mean, features**0.5 * high)
-    gain = features**1.5 * math.hypot(1, mean / low) / low
+    signal = (
+        math.sqrt(outputs) * (model.theta_norm or 0) * math.hypot(mean, math.sqrt(features) * high)
+    )
+    gain = math.pow(features, 1.5) * math.hypot(1, mean / low) / low
     return sum_rounding(additions) * signal * gain

@@ -183,9 +183,9 @@ class Outages:
         deaf = self.down(self._plan.topology.receiver[links], times)
         return np.asarray(deaf | self._plan.link_spans.cover(links, times))
 
-    def awake(self, times: Array) -> Array:
+    def awake(self, times: Array, agents: Array) -> Array:
         """Where agents are up at rising times, of shape (times, agents, replicates)."""
-        agents, column = np.arange(self._plan.topology.agents), times[:, None, None]
+        column = times[:, None, None]
         down = np.empty((len(times), len(agents), self._replicates), bool)
         down[...] = self._plan.agent_spans.cover(agents, column)
         for spells, start, until in self._churns_during(times):

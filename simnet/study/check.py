@@ -14,7 +14,6 @@ from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.limits import check_study
 from simnet.study.opening import open_document
-from simnet.study.overruns import check_overruns
 from simnet.study.remarks import forewords, shortest_gap
 
 
@@ -48,7 +47,6 @@ def check(
     builder = Builder()
     cells = expand(document, sweep=True, builder=builder)
     check_study(cells, document)
-    check_overruns(cells)
     try:
         cell = expand(document, sweep=False, builder=builder)[0] if cells[0].choices else cells[0]
     except InputError:

@@ -6,6 +6,7 @@ from simnet.report.choose import View
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
 from simnet.schema.errors import InputError
+from simnet.study.overruns import check_overruns
 
 MAX_TABLE_ROWS = 50_000_000
 
@@ -27,6 +28,7 @@ def check_study(
             f"The tables would have about {rows:,} rows; the limit is {MAX_TABLE_ROWS:,}. "
             "Use fewer cells or replicates, or a larger record_every."
         )
+    check_overruns(cells)
 
 
 def _check_view(first: Cell, document: Document | None, view: View) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simnet.data.glm import _LARGEST_ETA, GeneralisedSource
+from simnet.data.glm import LARGEST_ETA, GeneralisedSource
 from simnet.data.stream import WINDOW_NUMBERS
 from simnet.engine.forecast import forecast, rounds_of
 from simnet.engine.setup import World
@@ -59,7 +59,7 @@ def _check_samples(world: World, replicates: int) -> None:
         return
     intercept, slopes = source.theta[0, 0], np.linalg.norm(source.theta[0, 1:])
     reach = source.mean.largest_norm + _FAR_OUT * source.sigma_x.high
-    if abs(intercept) + slopes * reach <= _LARGEST_ETA:
+    if abs(intercept) + slopes * reach <= LARGEST_ETA:
         return
     each_step = world.agents * (source.theta.size + 1)
     window = max(1, WINDOW_NUMBERS // each_step)

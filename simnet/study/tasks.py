@@ -17,6 +17,8 @@ _CHUNKS = (500, 250, 100, 50, 25, 10, 5, 2, 1)
 _CHUNK_NUMBERS = 200_000
 _MOST_SETUPS = 32
 _MOST_STOPS = 256
+#: Each stop keeps figures by link, agent and record, at about 60 bytes each.
+_STOP_FIGURES = 20_000_000
 #: `auto` keeps a process for each agent while the whole study takes under this many seconds.
 _UNNOTICED_SECONDS = 0.25
 
@@ -85,8 +87,11 @@ def make_jobs(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[
 
 def _jobs(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[Job]:
     cells = sorted(cells, key=lambda cell: cell.stop)
-    for first in range(0, len(cells), _MOST_STOPS):
-        some = tuple(cells[first : first + _MOST_STOPS])
+    world, links = cells[0].world, cells[0].network.topology.links
+    each = links + 4 * world.agents + 3 * len(world.records)
+    most = min(_MOST_STOPS, max(1, _STOP_FIGURES // each))
+    for first in range(0, len(cells), most):
+        some = tuple(cells[first : first + most])
         stops, last = tuple(cell.stop for cell in some), some[-1]
         protocol = last.scenario.protocol
         target = last.scenario.target or protocol.certified_target()
@@ -110,6 +115,8 @@ def chunk_size(setup: Setup) -> int:
     numbers = world.agents * packed_size(*world.source.theta.shape)
     # Each replicate may need its own clocks for each link, and any exchange a message on each.
     per_link = 8 * (not setup.shares_events) + packed_size(*world.source.theta.shape) / 250
+    frames = network.table.frames(8 * packed_size(*world.source.theta.shape))
+    per_link += frames * (network.table.link.retries + 1) // 200
     numbers = max(numbers, int(network.topology.links * per_link))
     if setup.protocol.last_round() is not None:  # Workers keep all their rows.
         numbers = max(numbers, world.rows * sum(world.source.theta.shape) // 20)
