@@ -174,3 +174,19 @@ def test_names_need_not_be_valid_in_the_locale():
     assert both.summary.run[1] == "caf\ufffd"
     simnet.plot(ODD, out=ODD)
     assert "<h1>caf\ufffd</h1>" in Path(ODD, "report.html").read_text("utf-8")
+
+
+@odd_names
+def test_data_under_such_names_is_found_again_from_the_saved_scenario():
+    Path(ODD).mkdir()
+    os.chdir(ODD)
+    tables = [Path("t.csv"), Path(f"{ODD} 100%25.csv")]
+    for last, path in enumerate(tables):
+        path.write_text(f"x,y\n1,2\n2,3\n3,5\n4,{last}\n")
+    data = {"kind": "table", "path": "t.csv", "features": "x", "response": "y"}
+    scenario = {"graph": {"kind": "path", "agents": 2}, "data": data, "protocol": "tree"}
+    first = simnet.sweep(scenario, vary={"data.path": tables}, out="out", plots=False)
+    assert first.summary["data.path"].tolist() == ["t.csv", "caf\ufffd 100%25.csv"]
+    again = simnet.sweep("out/scenario.yaml")
+    assert_same_results(again, first, rtol=0)
+    assert again.scenario == first.scenario

@@ -12,6 +12,7 @@ from simnet.scenario.cells import Cell, Choice, part_of
 from simnet.scenario.document import Document
 from simnet.schema.base import Kind, Section
 from simnet.schema.errors import Key
+from simnet.schema.files import path_as_text, path_from_url, readable
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -59,7 +60,7 @@ def brief(value: Any, without: Sequence[str] = ()) -> Any:
         return " ".join(words) or "default"
     if isinstance(value, list | tuple):
         return f"[{', '.join(str(brief(item)) for item in value)}]"
-    return value.name if isinstance(value, Path) else value
+    return readable(value.name) if isinstance(value, Path) else value
 
 
 def scenario_text(document: Document, cells: Sequence[Cell]) -> str:
@@ -84,7 +85,7 @@ def settled_text(document: Document, cells: Sequence[Cell]) -> str:
     """With every default that the cells share filled in, and files by their names alone."""
 
     def plain(value: Any) -> Any:
-        return plain_data(value, lambda path: path.name)
+        return plain_data(value, lambda path: readable(path.name))
 
     full: dict[str, Any] = {}
     for name in type(cells[0].scenario).model_fields:
@@ -133,7 +134,7 @@ def _portable(given: Any, validated: Any, document: Document) -> Any:
     if isinstance(given, list | tuple):
         return [_portable(item, part_of(validated, i), document) for i, item in enumerate(given)]
     if isinstance(given, str | Path) and isinstance(validated, Path) and validated.is_absolute():
-        return str((document.folder / given).resolve())
+        return path_as_text((document.folder / path_from_url(Path(given))).resolve())
     is_plain = given is None or type(given) in (str, int, float, bool)
     return given if is_plain else plain_data(given if isinstance(given, Path) else validated)
 

@@ -22,6 +22,7 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from simnet.schema.errors import InputError, suggest
+from simnet.schema.files import path_from_url
 
 Array = NDArray[Any]
 
@@ -63,7 +64,7 @@ def _whole(value: Any) -> Any:
 
 def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path).resolve()
+    return (folder / path_from_url(path)).resolve()
 
 
 # Squares of numbers, summed over a long run, have to stay finite.
