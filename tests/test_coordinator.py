@@ -337,6 +337,7 @@ def test_separation_is_refused_in_a_table_and_a_bad_response_is_named():
     ),
 )
 def test_the_engines_agree(network, protocol):
+    network["link"]["timeout"] = network["link"]["timeout"] and 2.2
     faults = [fault | {"from": 150.1, "until": 152} for fault in network["faults"]]
     scenario = (
         network

@@ -48,7 +48,7 @@ def test_outages_match_a_plain_reading(listed):
     ]
     assert outages.down(np.arange(4), np.tile(times, (4, 1))).tolist() == down
     assert outages.cut(np.arange(8), np.tile(times, (8, 1))).tolist() == cut
-    assert (~outages.awake(times)[..., 1].T).tolist() == down
+    assert (~outages.awake(times, np.arange(4))[..., 1].T).tolist() == down
 
 
 def test_churn_keeps_to_its_span_and_is_the_same_for_samples_and_messages():
@@ -56,7 +56,7 @@ def test_churn_keeps_to_its_span_and_is_the_same_for_samples_and_messages():
     listed = [churn | {"from": 5, "until": 10}, churn | {"from": 15}]
     outages, _ = outages_of(listed, replicates=400)
     times = np.arange(20) * SECOND
-    down = ~outages.awake(times)
+    down = ~outages.awake(times, np.arange(4))
     share = np.repeat([0, 0.25, 0, 0.25], 5)
     np.testing.assert_allclose(down.mean(axis=(1, 2)), share, rtol=0.2)
     for time, expected in zip(times, down, strict=True):

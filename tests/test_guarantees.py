@@ -262,7 +262,7 @@ def test_limits_on_features_are_not_trusted_for_a_table():
 
 def test_nothing_is_guaranteed_where_rounding_rivals_the_error():
     assert (
-        final(SCENARIOS / "certified.yaml", set={"data.mean": 3e7, "replicates": 5}).converged == 0
+        final(SCENARIOS / "certified.yaml", set={"data.mean": 1e6, "replicates": 5}).converged == 0
     )
     with pytest.raises(simnet.InputError, match="centre"):
-        simnet.plan(RING6, target=0.02, set={"data.mean": 3e7})
+        simnet.plan(RING6, target=0.02, set={"data.mean": 1e6})

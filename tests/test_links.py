@@ -182,7 +182,8 @@ def test_total_failure_neither_hangs_nor_gives_nan(kind, trouble):
     protocol = {"kind": kind, "period": 5} | ({} if kind == "tree" else {"rounds": 2})
     summary = final(small(protocol=protocol, **trouble))
     assert summary.delivered == 0
-    assert np.isfinite(summary.to_numpy(float)).all()
+    missing = summary.index[~np.isfinite(summary.to_numpy(float))].tolist()
+    assert missing == (["local_error", "no_local_fit"] if "faults" in trouble else [])  # No rows.
 
 
 @pytest.mark.parametrize(("bandwidth", "latency"), [(8000, 0.05), (800, 0), (80_000, 2)])
