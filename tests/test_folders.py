@@ -98,6 +98,7 @@ def edited(**changes):
     "damage",
     [
         lambda text: text[:100],
+        lambda text: text[:10],
         lambda text: "",
         lambda text: "\0" * len(text),
         lambda text: text.replace('"files"', '"fhles"'),
@@ -106,7 +107,7 @@ def edited(**changes):
         edited(files=[1]),
         edited(format_version="1"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_force_sets_aside_what_a_damaged_manifest_cannot_vouch_for(damage):
     first, manifest = run(), Path("out/manifest.json")
@@ -140,6 +141,35 @@ def test_no_flipped_bit_of_a_manifest_blocks_force():
         (folder / "summary.csv").touch()
         with claimed(folder, {"b": 1}, True, lambda note: None):
             assert not (folder / "summary.csv").exists()
+
+
+def test_a_missing_file_and_one_of_the_users_do_not_make_the_manifest_damaged():
+    run()
+    Path("out/curves.csv").unlink()
+    Path("out/trace.csv").write_text("mine")
+    with pytest.raises(simnet.InputError, match=r"trace\.csv that this simnet did not write"):
+        run()
+
+
+def test_a_summary_without_rows_is_damage():
+    run()
+    summary = Path("out/summary.csv")
+    summary.write_text(summary.read_text().splitlines()[0])
+    with pytest.raises(simnet.InputError, match=r"damaged \(summary\.csv has no rows"):
+        simnet.plot("out")
+
+
+def test_the_saved_scenario_finds_a_file_that_no_cell_of_the_sweep_used():
+    Path("t.csv").write_text("x,y\n1,2\n2,3\n3,5\n4,4\n")
+    data = {"kind": "table", "path": "t.csv", "features": "x", "response": "y"}
+    scenario = {
+        "steps": 2,
+        "graph": {"kind": "path", "agents": 2},
+        "data": data,
+        "protocol": "tree",
+    }
+    simnet.sweep(scenario, vary={"data": [small()["data"]]}, out="out", plots=False)
+    assert_same_results(simnet.run("out/scenario.yaml"), simnet.run(scenario), rtol=0)
 
 
 def test_another_programs_manifest_is_never_moved():

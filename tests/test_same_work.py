@@ -1,5 +1,6 @@
 """Work is shared and reused only if it is the same: in its settings, its files and its code."""
 
+import enum
 import importlib
 import os
 import pickle
@@ -22,6 +23,7 @@ from simnet.data.linear import Linear
 from simnet.data.table import Table
 from simnet.scenario.cells import expand
 from simnet.scenario.document import Document
+from simnet.scenario.keys import Keys
 from simnet.study import identity, tables, tasks
 from simnet.study.quantile import quantile
 from simnet.study.shipping import pack
@@ -153,6 +155,34 @@ USES = {
             "deep.py": "import aid, functools\n@functools.cache\ndef k(): return FACTOR",
         },
     ),
+    "shared globals": (
+        "import aid",
+        "aid.K = FACTOR; aid.prepare()",
+        "aid.TWICE / 2",
+        {"aid.py": "K = TWICE = 0\ndef prepare():\n global TWICE\n TWICE = 2 * K"},
+    ),
+    "one member": (
+        "import aid",
+        "",
+        "aid.k()",
+        {"aid.py": "import os\nUNUSED = os.urandom(9)\ndef k(): return FACTOR"},
+    ),
+    "partial": (
+        "from functools import partial, update_wrapper\n"
+        "k = update_wrapper(partial(abs, FACTOR), abs)",
+        "",
+        "k()",
+        {},
+    ),
+    "resources": (
+        "",
+        "import aids",
+        "aids.k()",
+        {
+            "aids/__init__.py": "from importlib.resources import files\n"
+            "def k(): return FACTOR * files('aids').is_dir()"
+        },
+    ),
     "class": (
         "from aid import Gain",
         "",
@@ -229,6 +259,54 @@ def test_a_plug_in_file_sees_an_edit_that_pythons_cache_would_miss(plugin, monke
         assert factor_and_reuse(scenario, plugins=["p.py"]) == (factor, False)
 
 
+def test_any_edit_of_a_plug_in_file_is_other_code(plugin):
+    for remark, reused in [("# a", False), ("# a", True), ("# b", False)]:
+        Path("p.py").write_text(PLUGIN.format(top=remark, inside="", factor=2))
+        scenario = small(protocol="shrunk", data=EXACT)
+        assert factor_and_reuse(scenario, plugins=["p.py"]) == (2, reused)
+
+
+def test_a_global_that_a_run_changed_is_named_as_a_reason_for_refusing_a_folder(plugin):
+    scenario = plugin(("CACHE = {}", "", "CACHE.setdefault(0, 2)", {}), 2)
+    simnet.run(scenario, out="o", plots=False)
+    with pytest.raises(simnet.InputError, match="a dict that a run has filled"):
+        simnet.run(scenario, out="o", plots=False)
+
+
+def test_a_plug_ins_fields_may_be_enums_and_have_tuple_keys():
+    def scenario(factor, weight):
+        class Rule(enum.StrEnum):
+            soft = "soft"
+
+            def scale(self):
+                return factor
+
+        class Scaled(Linear):
+            rule: Rule
+            by_link: dict[tuple[int, int], float]
+
+            def build(self, agents, seed):
+                return Linear(**{k: v for k, v in EXACT.items() if k != "kind"}).build(agents, seed)
+
+        return small(data=Scaled(theta=[[1]], rule="soft", by_link={(0, 1): weight}))
+
+    keys = [cell_of(scenario(*each)).run_key for each in [(1, 1), (1, 1), (2, 1), (1, 2)]]
+    assert [keys.index(key) for key in keys] == [0, 0, 2, 3]
+    results = simnet.sweep(scenario(1, 1), vary={"data.rule": ["soft"]}, out="o", plots=False)
+    assert "rule: soft" in results.scenario
+
+
+@pytest.mark.parametrize("named", ["folder", "folder/inner/gain"])
+def test_a_folder_or_a_file_too_large_to_read_counts_by_its_changes(named, monkeypatch):
+    monkeypatch.setattr("simnet.scenario.keys.MAX_FILE_BYTES", 0)
+    Path("folder/inner").mkdir(parents=True)
+    Path("folder/inner/gain").write_text("1")
+    before = Keys().of(Path(named))
+    assert Keys().of(Path(named)) == before
+    Path("folder/inner/gain").write_text("10")
+    assert Keys().of(Path(named)) != before
+
+
 def test_another_process_gives_the_same_code_the_same_key(plugin):
     use = USES["class"]
     top = f"{use[0]}; from numpy.random import normal"
@@ -272,6 +350,11 @@ def test_a_worker_runs_the_code_that_was_packed_whatever_the_files_say(plugin):
     [
         ("import importlib", "importlib.import_module('aid').K", False),
         ("import threading; LOCK = threading.Lock()", "(2 + LOCK.locked())", False),
+        ("K = 2", "globals()['K']", False),
+        ("K = 2", "eval('K')", False),
+        ("import sys; K = 2", "sys.modules[__name__].K", False),
+        ("import functools; k = functools.singledispatch(lambda x: x)", "k(2)", True),
+        ("def f(n):\n def k():\n  nonlocal n; n = 2; return n\n return k\nk = f(2)", "k()", True),
         ("import numpy; k = numpy.errstate(all='ignore')(lambda: 2)", "k()", True),
     ],
 )

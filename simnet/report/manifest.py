@@ -53,8 +53,8 @@ def has_manifest(folder: Path) -> bool:
     """Whether one of simnet's is there, if only as what a power cut left of it."""
     if not (folder / MANIFEST).is_file():
         return False
-    text = (folder / MANIFEST).read_bytes()
-    return b'"program": "simnet"' in text or not text.strip(b"\0")
+    text, mark = re.sub(rb"[\s\0]", b"", (folder / MANIFEST).read_bytes()), b'"program":"simnet"'
+    return mark in text or (b"{" + mark).startswith(text)
 
 
 def damaged(folder: Path, cause: object) -> InputError:

@@ -150,6 +150,8 @@ class Results:
                 for name in TABLES
                 if name in manifest["columns"]
             }
+            if not len(tables["summary"]["cell"]):
+                raise ValueError("summary.csv has no rows")
             results = cls(tables, manifest, (folder / "scenario.yaml").read_text("utf-8"))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(folder, error) from None

@@ -5,7 +5,10 @@ What cells share, which of them run together and what is reused all follow from 
 
 import hashlib
 import json
+import os
+import uuid
 from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,8 @@ from simnet.scenario.own_code import OwnCode
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError
 from simnet.schema.files import MAX_FILE_BYTES
+
+_MOST_FILES_IN_FOLDER = 10_000
 
 
 def digest(*parts: Any) -> str:
@@ -26,6 +31,16 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _stamps_under(path: Path) -> list[Any]:
+    """For what is too large to read: it is the same only while nothing in it has been touched."""
+    walk = os.walk(path, followlinks=True)
+    inside = (Path(folder, name) for folder, _, names in walk for name in ["", *names])
+    paths = sorted(islice(inside, _MOST_FILES_IN_FOLDER))
+    if len(paths) == _MOST_FILES_IN_FOLDER:
+        return [uuid.uuid4().hex]
+    return [(str(each), _stamp(each)) for each in [path, *paths]]
 
 
 class Keys:
@@ -52,6 +67,11 @@ class Keys:
                 raise InputError(f"{path} changed while it was being read. Run the command again.")
 
     def _of_object(self, value: Any) -> Any:
+        if type(value) in (type(None), bool, int, float, str):
+            return value
+        if type(value) in (list, tuple, dict):
+            items = value.items() if type(value) is dict else value
+            return [type(value).__name__, *map(self._of_object, items)]
         if isinstance(value, Section):
             return self._of_section(value)
         return self._of_path(value) if isinstance(value, Path) else self.code.digest(value)
@@ -60,7 +80,14 @@ class Keys:
         kind = type(section)
         fields = {name: getattr(section, name) for name in kind.model_fields if name not in without}
         private = section.__pydantic_private__
-        return [self._of_class(kind), fields, private and self.code.digest(private)]
+        # JSON is quick, but refuses a plug-in's tuple keys, and takes its Enum for a mere string.
+        plain = kind.__module__.startswith("simnet.")
+        key = self._of_class(kind)
+        return [
+            key,
+            fields if plain else self._of_object(fields),
+            private and self.code.digest(private),
+        ]
 
     def _of_class(self, kind: type[Section]) -> str:
         if kind not in self._classes:
@@ -70,12 +97,12 @@ class Keys:
             self._classes[kind] = self.code.digest(kind) if own else f"{homes[0]}.{kind.__name__}"
         return self._classes[kind]
 
-    def _of_path(self, path: Path) -> list[str]:
+    def _of_path(self, path: Path) -> list[Any]:
         """The suffix can decide how a file is read. Its reader reports one that cannot be."""
         if str(path) not in self.files:
             try:
                 if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-                    return [str(path)]
+                    return _stamps_under(path)
                 self._stamps[path] = _stamp(path)
                 with path.open("rb") as file:
                     self.files[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,6 +9,7 @@ import hashlib
 import sys
 import sysconfig
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -19,7 +20,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_LOADS_BY_NAME = {"import_module", "__import__", "spec_from_file_location", "run_path"}
+CACHED_FUNCTION = type(cache(len))
+#: The global in which a plug-in file's module holds the text that it was run from.
+SOURCE = "__simnet_source__"
+_FINDS_CODE_BY_NAME = {
+    *("import_module", "__import__", "spec_from_file_location", "run_path", "getmodule"),
+    *("globals", "__globals__", "f_globals", "eval", "exec", "modules"),
+}
+_ATTRIBUTE_STEPS = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
 _METHODS = (FunctionType, staticmethod, classmethod, property)
 
 
@@ -60,9 +68,9 @@ class OwnCode:
     def __init__(self) -> None:
         #: Packages that count as the user's though they are installed: those that define a kind.
         self.packages: set[str] = set()
-        #: What was digested, and the modules that it imports.
+        #: What was digested, and the modules that it refers to, with the members that it can reach.
         self.roots: list[Any] = []
-        self.modules: dict[str, ModuleType] = {}
+        self.modules: dict[ModuleType, set[str]] = defaultdict(set)
         #: The names of the modules in which its functions and classes were defined.
         self.homes: set[str] = set()
         #: Why some of it could not be read.
@@ -126,9 +134,9 @@ class OwnCode:
             return [getattr(value, f"co_{field}") for field in fields.split()]
         if isinstance(value, property | cached_property):
             return [kind, *(getattr(value, name, None) for name in ("fget", "fset", "func"))]
+        if kind in (staticmethod, classmethod, CACHED_FUNCTION):
+            return [kind, value.__wrapped__]
         if not self.owns(kind.__module__):
-            if hasattr(value, "__wrapped__"):
-                return [kind, value.__wrapped__]
             # A library's own object, such as scipy.stats.norm, differs from process to process.
             for name, member in getattr(sys.modules.get(kind.__module__), "__dict__", {}).items():
                 if member is value:
@@ -149,8 +157,7 @@ class OwnCode:
     def _of_module(self, module: ModuleType) -> list[Any]:
         if not self.owns(module.__name__):
             return self._of_library(module.__name__)
-        if sys.modules.get(module.__name__) is module and module.__name__ != "__main__":
-            self.modules[module.__name__] = module
+        self.modules[module].update(vars(module).keys() - {"__builtins__"})
         return [_written_members(module)]
 
     def _of_class(self, kind: type) -> list[Any]:
@@ -159,7 +166,8 @@ class OwnCode:
         self.homes.add(kind.__module__)
         fields = kind.model_fields if issubclass(kind, BaseModel) else {}
         defaults = [(name, field.default, field.default_factory) for name, field in fields.items()]
-        return [kind.__name__, kind.__bases__, _written_members(kind), defaults]
+        source = getattr(sys.modules.get(kind.__module__), SOURCE, None)
+        return [kind.__name__, kind.__bases__, _written_members(kind), defaults, source]
 
     def _of_function(self, function: FunctionType) -> list[Any]:
         namespace = function.__globals__
@@ -169,6 +177,8 @@ class OwnCode:
         if homes and not own and "<" not in function.__qualname__:
             return [function.__qualname__, *self._of_library(function.__module__)]
         self.homes |= own
+        if function.__code__.co_qualname == "singledispatch.<locals>.wrapper":
+            return [vars(function)["registry"]]  # Without its cache.
         codes = _nested(function.__code__) if self.owns(namespace.get("__name__")) else ()
         return [
             function.__code__,
@@ -181,18 +191,28 @@ class OwnCode:
 
     def _used(self, code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
         """The globals that the code reads, and the user's modules that it imports as it runs."""
-        if _LOADS_BY_NAME.intersection(code.co_names):
-            raise ValueError(f"{code.co_name} chooses what to import as it runs")
+        for name in sorted(_FINDS_CODE_BY_NAME.intersection(code.co_names)):
+            raise ValueError(f"{code.co_name} uses `{name}`, which may find code by its name")
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for number, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in namespace:
-                yield namespace[step.argval]
+                yield self._narrowed(namespace[step.argval], steps[number + 1 :])
             elif step.opname == "IMPORT_NAME":
                 level, names = steps[number - 2].argval, steps[number - 1].argval
                 if level or self._would_own(step.argval.partition(".")[0]):
                     yield __import__(step.argval, namespace, None, names, level)
                     package = namespace["__package__"] if level else step.argval
                     yield sys.modules[package.partition(".")[0]]
+
+    def _narrowed(self, value: Any, steps: list[dis.Instruction]) -> Any:
+        """`helper.shrink` uses one member of the user's module, whatever else that holds."""
+        for step in steps:
+            is_own = isinstance(value, ModuleType) and self.owns(value.__name__)
+            if not (is_own and step.opname in _ATTRIBUTE_STEPS and step.argval in vars(value)):
+                break
+            self.modules[value].add(step.argval)
+            value = vars(value)[step.argval]
+        return value
 
     def _would_own(self, package: str) -> bool:
         """Without importing it, which for a library may be slow."""

@@ -1,17 +1,21 @@
 """Scenarios as text: as given for scenario.yaml, settled for reports, brief for labels."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
+from pydantic import ValidationError
 
 from simnet.network.link import Link
 from simnet.scenario.cells import Cell, Choice, part_of
 from simnet.scenario.document import Document
+from simnet.scenario.model import Scenario
 from simnet.schema.base import Kind, Section
-from simnet.schema.errors import Key
+from simnet.schema.errors import InputError, Key
 from simnet.schema.files import path_as_text, path_from_url, readable
 
 
@@ -28,6 +32,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(Enum, lambda dumper, member: dumper.represent_data(member.value))
 
 
 def plain_data(value: Any, path_as: Callable[[Path], str] = str) -> Any:
@@ -58,6 +63,8 @@ def brief(value: Any, without: Sequence[str] = ()) -> Any:
         words = [value.kind] if isinstance(value, Kind) else []
         words += [f"{key}={brief(item)}".removeprefix("preset=") for key, item in given.items()]
         return " ".join(words) or "default"
+    if isinstance(value, Enum):
+        return brief(value.value)
     if isinstance(value, list | tuple):
         return f"[{', '.join(str(brief(item)) for item in value)}]"
     return readable(value.name) if isinstance(value, Path) else value
@@ -69,16 +76,20 @@ def scenario_text(document: Document, cells: Sequence[Cell]) -> str:
     It holds only what was given: a default that was written out would no longer follow the keys
     that decide it.
     """
+    base, unswept = {name: part for name, part in document.data.items() if name != "sweep"}, None
+    if any(cell.choices for cell in cells):  # It may be that no cell has a section as it was given.
+        with suppress(ValidationError, InputError):
+            unswept = Scenario.model_validate(base, context={"folder": document.folder})
 
     def given(name: str) -> Any:
         users = (cell for cell in cells if all(each.key != (name,) for each in cell.choices))
-        return _portable(document.data[name], next(users, cells[0]).setting((name,)), document)
+        scenario = unswept or next(users, cells[0]).scenario
+        return _portable(base[name], part_of(scenario, name), document)
 
     def chosen(cell: Cell, choice: Choice) -> Any:
         return _portable(choice.value, cell.setting(choice.key), document)
 
-    sections = {name: given(name) for name in document.data if name != "sweep"}
-    return _text(sections, document, cells, chosen)
+    return _text({name: given(name) for name in base}, document, cells, chosen)
 
 
 def settled_text(document: Document, cells: Sequence[Cell]) -> str:

@@ -27,6 +27,10 @@ from simnet.study.workers import run_tasks
 
 #: Stands for the folder under results/ that is named after the scenario and its digest.
 DEFAULT_FOLDER = "auto"
+_VALUES_COUNT = (
+    "A plug-in also counts as other code once a global that it uses has another value, "
+    "such as an unseeded generator or a dict that a run has filled (functools.cache is safe). "
+)
 
 
 class CellsFailed(SimnetError):
@@ -75,7 +79,9 @@ def _folder(
     by_default = options.out == DEFAULT_FOLDER
     decisive = counts, cells[0].scenario.plot.from_step
     folder = default_folder(document.name, decisive) if by_default else Path(options.out)
-    with claimed(folder, dict(sorted(counts)), options.force, options.say):
+    code = cells[0].keys.code
+    why = _VALUES_COUNT if code.homes and not code.doubt else ""
+    with claimed(folder, dict(sorted(counts)), options.force, options.say, why):
         yield folder
 
 

@@ -1,6 +1,5 @@
 """Claiming a results folder without ever losing what is in it."""
 
-import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +14,7 @@ from simnet.report.manifest import (
     MANIFEST,
     foreign_files,
     has_manifest,
+    is_result_file,
     note_files,
     read_manifest,
     refuse_foreign_files,
@@ -39,9 +39,12 @@ def earlier_versions(folder: Path) -> list[Path]:
 
 @contextmanager
 def claimed(
-    folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None]
+    folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None], why: str = ""
 ) -> Iterator[None]:
-    """Lock the folder for a study whose cells have these digests and replicates."""
+    """Lock the folder for a study whose cells have these digests and replicates.
+
+    `why` is a reason that they may differ from the folder's though the user has changed nothing.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".simnet.lock")
@@ -53,7 +56,7 @@ def claimed(
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.", place="--out") from None
     try:
-        _make_room(folder, cells, force, say)
+        _make_room(folder, cells, force, say, why)
         yield
     finally:
         lock.release()
@@ -68,7 +71,7 @@ def add_files(folder: Path, texts: Mapping[str, str]) -> None:
 
 
 def _make_room(
-    folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None]
+    folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None], why: str
 ) -> None:
     manifest = _trusted_manifest(folder)
     if manifest:
@@ -78,7 +81,7 @@ def _make_room(
             if all(cells.get(cell, 0) >= had for cell, had in manifest["cells"].items()):
                 return
             raise InputError(
-                f"{folder} holds results of other settings, data or code. "
+                f"{folder} holds results of other settings, data or code. {why}"
                 "Choose another folder, or replace them with --force.",
                 place="--out",
             )
@@ -114,8 +117,8 @@ def _trusted_manifest(folder: Path) -> dict[str, Any] | None:
     except InputError:
         return None
     files = [MANIFEST, *manifest["files"]]
-    # A damaged name shows as one file that is missing, and another that is not listed.
-    garbled = foreign_files(folder, files) and not set(files) <= set(os.listdir(folder))
+    # A damaged name shows as one that simnet never writes, beside a file that is not listed.
+    garbled = foreign_files(folder, files) and not all(map(is_result_file, files))
     return None if garbled else manifest
 
 

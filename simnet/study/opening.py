@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from simnet.scenario.document import Document, ScenarioLike, split_key
+from simnet.scenario.own_code import SOURCE
 from simnet.schema.errors import InputError, Key
 from simnet.schema.files import read_bytes
 from simnet.study.identity import digest
@@ -19,6 +20,7 @@ def load_plugins(paths: Sequence[str | Path]) -> None:
         source = read_bytes(path)
         module = ModuleType(f"simnet_plugin_{digest(str(path.resolve()))}")
         module.__file__ = str(path.resolve())
+        setattr(module, SOURCE, source)
         sys.modules[module.__name__] = module
         # Python's cache of what the file imports would miss an edit made in the same second.
         writes_no_cache, sys.dont_write_bytecode = sys.dont_write_bytecode, True

@@ -1,27 +1,29 @@
 """Sending the user's code to workers by value, so that they never import it from a file."""
 
+import dis
 import io
 import pickle
 import sys
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache
-from types import ModuleType
+from functools import cached_property, lru_cache
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from simnet.scenario.own_code import OwnCode
-
-_CACHED_FUNCTION = type(cache(len))
+from simnet.scenario.own_code import CACHED_FUNCTION, OwnCode
 
 
 def pack(contents: Any, code: OwnCode) -> bytes:
     unregistered = code.homes - cloudpickle.list_registry_pickle_by_value()
     homes = [sys.modules[name] for name in unregistered if name in sys.modules]
+    whole = [module for module, members in code.modules.items() if "__spec__" in members]
+    importable = {each.__name__: each for each in whole if sys.modules.get(each.__name__) is each}
+    importable.pop("__main__", None)
     for home in homes:
         cloudpickle.register_pickle_by_value(home)
     try:
-        _Pickler(file := io.BytesIO(), code).dump((code.modules, contents))
+        _Pickler(file := io.BytesIO(), code).dump((importable, contents))
     finally:
         for home in homes:
             cloudpickle.unregister_pickle_by_value(home)
@@ -42,19 +44,40 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 
+class _Namespace:
+    """Arrives as the very dictionary of a module that is sent."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return vars, (self._module,)
+
+
+def _assigns_to_closure(function: FunctionType) -> bool:
+    code = function.__code__
+    steps = dis.get_instructions(code) if code.co_freevars else ()
+    return any(step.opname == "STORE_DEREF" and step.argval in code.co_freevars for step in steps)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Adds what cloudpickle cannot send by value: modules that import each other, and caches."""
 
     def __init__(self, file: io.BytesIO, code: OwnCode) -> None:
         super().__init__(file)
         self._code = code
+        # cloudpickle would give a module's functions a copy of its globals.
+        self.globals_ref.update({id(vars(each)): _Namespace(each) for each in code.modules})
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and self._code.owns(value.__name__):
-            local = ("__builtins__", "__loader__", "__spec__")
-            members = {name: member for name, member in vars(value).items() if name not in local}
+            names = self._code.modules.get(value, ())
+            members = {name: member for name, member in vars(value).items() if name in names}
             return _module, (value.__name__,), members
-        if isinstance(value, _CACHED_FUNCTION) and self._code.owns(value.__module__):
+        is_own = isinstance(value, FunctionType) and self._code.owns(value.__module__)
+        if is_own and _assigns_to_closure(value):  # Each function would get its own variable.
+            raise ValueError(f"{value.__name__} assigns to a nonlocal variable")
+        if isinstance(value, CACHED_FUNCTION) and self._code.owns(value.__module__):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if type(value) is cached_property:
             return cached_property, (value.func,), {"attrname": value.attrname}
