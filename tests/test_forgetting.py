@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import estimates_of, write_table
+from support import estimates_of, small, write_table
 
 import simnet
 
@@ -47,3 +47,31 @@ def test_a_wild_reading_is_forgotten_in_time(period):
         return y
 
     assert error_against_weighted_least_squares(misread, 250, period, 0.8) < 0.002
+
+
+@pytest.mark.parametrize(("forgetting", "steps", "period"), [(0.8, 330, 10), (0.9, 400, 2)])
+def test_a_stuck_sensor_does_not_wind_the_estimate_up(forgetting, steps, period):
+    rng = np.random.default_rng(0)
+    x = np.where(np.arange(3 * steps) < 90, rng.normal(size=3 * steps), 0.7)
+    path = write_table("t.csv", {"x": x, "y": 2 - x + 0.01 * rng.normal(size=len(x))})
+    scenario = {
+        "graph": {"kind": "ring", "agents": 3},
+        "data": {"kind": "table", "path": path, "features": "x", "response": "y"},
+        "protocol": {"kind": "residual", "period": period, "forgetting": forgetting},
+    }
+    np.testing.assert_allclose(estimates_of(simnet.run(scenario)), [[2, -1]] * 3, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        {"kind": "tree"},
+        {"kind": "consensus", "rounds": 9, "codec": "float32"},
+        {"kind": "residual"},
+    ],
+)
+def test_an_estimate_outlasts_the_rows(protocol):
+    protocol = protocol | {"period": 50, "forgetting": 0.5}
+    scenario = small(steps=1500, protocol=protocol)
+    errors = simnet.run(scenario, set={"data.rows": 50}).curves.set_index("step").error
+    assert errors[1500] == pytest.approx(errors[50], rel=0.1)

@@ -39,7 +39,7 @@ def test_the_baseline_is_over_the_sites_that_have_a_fit():
     np.testing.assert_allclose(results.agents.local_error, [*errors, np.nan], rtol=1e-6)
     assert results.summary.local_error[0] == pytest.approx(errors.mean())
     assert results.agents.no_local_fit.tolist() == [0, 0, 1]
-    assert "Alone, 33.3% of agents have no fit" in results.finding
+    assert "(33.3% of agents then have no fit at all)" in results.finding
     assert "No communication" not in simnet.sweep(scenario, target=100).finding
 
 
@@ -50,3 +50,10 @@ def test_agents_without_rows_do_not_count():
     assert some.summary.local_error[0] == pytest.approx(expected)
     assert some.curves.local_error.iloc[-1] == pytest.approx(expected)
     assert some.summary.no_local_fit[0] == 0
+
+
+def test_repeated_features_leave_everyone_as_good_a_fit_as_there_is():
+    data = {"kind": "linear", "theta": [1, 1, 1], "sigma_x": [0, 0, 1], "mean": [1, 1, 0]}
+    summary = simnet.run(small(data=data)).summary
+    assert summary.no_local_fit[0] == 0
+    assert summary.local_error[0] < 0.5

@@ -73,6 +73,12 @@ def test_so_does_a_network_too_large_to_be_heard_whole(protocol):
     assert 0.6 < summary.coverage < 0.8
 
 
+def test_a_good_step_is_kept_when_most_workers_are_then_cut_off():
+    faults = [{"agent": 2, "from": 30.2}, {"agent": 8, "from": 30.2}]
+    results = simnet.run(SMALL_RING | {"link": {"latency": 0.01}, "faults": faults})
+    assert results.agents.error[0] < 1.25 * results.summary.pooled_error[0]
+
+
 def sites(counts, **protocol):
     """`counts` gives how many rows have each (site, x, y). Returns the scenario and the fit."""
     site, x, y = map(

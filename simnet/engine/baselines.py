@@ -34,7 +34,9 @@ class Baselines:
         """Which agents' own likelihoods have a single maximum, at the last step."""
         if self._stream.family != GAUSSIAN:
             return self._stream.likelihood().fit.valid
-        return is_definite(self._stream.sums(self._stream.steps).beta)
+        # If even all rows together leave Θ open, α β⁺ is as good a fit as there is.
+        sums = self._stream.sums(self._stream.steps)
+        return np.where(self.pooled_exists(), is_definite(sums.beta), sums.packed.any(axis=0))
 
     def pooled_exists(self) -> Array:
         """In which replicates the pooled likelihood has a single maximum, at the last step."""

@@ -15,6 +15,7 @@ from simnet.estimation.matrices import (
     made_definite,
     product,
 )
+from simnet.estimation.windup import CurvatureFloor
 from simnet.schema.base import Array
 
 #: What the root asks for next: nothing; the residuals' changes; the residuals; β and then those.
@@ -26,9 +27,6 @@ Rounding = Callable[[Array], Array]
 
 #: Shares of the diagonal that lift β above its rounding in transit, and in float64.
 _TRANSIT_RIDGE, _SUMS_RIDGE = 2.0**-CURVATURE_BITS, 1e-14
-#: Under forgetting, a feature that gets no new samples keeps this share of its curvature, and so
-#: its estimate. Otherwise its standard error grows without limit, and so may its error.
-_REMEMBERED = 1e-2
 #: A curvature is rescaled down to this share of what was sent, and then it is sent again.
 _LEAST_SCALE = 1e-3
 #: Relative errors of the curvature that are worth a refresh, and that forbid a step.
@@ -45,7 +43,12 @@ class Refinement:
     """
 
     def __init__(
-        self, shape: tuple[int, int], replicates: int, tolerance: float, rounding: Rounding
+        self,
+        shape: tuple[int, int],
+        replicates: int,
+        tolerance: float,
+        rounding: Rounding,
+        forgets: bool,
     ) -> None:
         self._tolerance, self._rounding = tolerance, rounding
         self._identity = np.eye(shape[1])[..., None, None]
@@ -53,8 +56,7 @@ class Refinement:
         self._residual: Array = np.zeros((*shape, 1, replicates))
         self._noise, self._staleness, self._last_size = np.zeros((3, 1, replicates))
         self._scale = np.ones((1, replicates))
-        #: β's diagonal when it last had news, and the weight that those samples have now.
-        self._informed, self._weight = np.zeros((2, shape[1], 1, replicates))
+        self._floor = CurvatureFloor(shape[1], replicates) if forgets else None
 
     def rebase(
         self, beta: Array, basis: Array, rounding: Rounding, where: Array
@@ -65,31 +67,26 @@ class Refinement:
         refresh sees it more clearly.
         """
         beta, n = np.where(where, beta, self._identity), len(beta)
-        floor = self._floor(beta, invert(basis), where)
-        ridge = congruent(basis, self._identity * np.where(floor > 0, floor, 1))
+        original = np.abs(diagonal(congruent(invert(basis), beta)))
+        ridge = congruent(basis, self._identity * np.where(original > 0, _SUMS_RIDGE * original, 1))
         blur = self._identity * _TRANSIT_RIDGE * n**0.5 * np.abs(diagonal(beta + ridge))
         beta = made_definite(beta + ridge + blur, 1e-15)
+        if self._floor:
+            beta = self._floor.raised(beta, ridge + blur, where)
         scaling = self._identity / np.sqrt(diagonal(beta))
         values = np.linalg.eigvalsh(batch_first(congruent(scaling, beta)))
         rotates = where & (values[..., -1] > _WORTH_ROTATING * values[..., 0])
         whitening = invert(cholesky(beta)) * np.tri(n)[..., None, None]
         factor = rounding(np.where(rotates, whitening, scaling))
         self._curvature = np.where(where, congruent(factor, beta), self._curvature)
+        if self._floor:
+            self._floor.rebase(factor, where)
         self._scale = np.where(where, 1, self._scale)
         self.forget(where)
         blurred = np.linalg.eigvalsh(batch_first(congruent(whitening, blur)))[..., -1]
         self._staleness = np.where(where, blurred, self._staleness)
         self.lose_track(where)
         return factor, rotates
-
-    def _floor(self, beta: Array, back: Array, where: Array) -> Array:
-        """What to add to β's diagonal in the features' own units, to which `back` leads."""
-        original = np.abs(diagonal(congruent(back, beta)))
-        rounding = _TRANSIT_RIDGE * diagonal(congruent(np.abs(back), np.abs(beta)))
-        news = where & (original > 10 * np.maximum(self._weight * self._informed, rounding))
-        self._informed = np.where(news, original, self._informed)
-        self._weight = np.where(news, 1, self._weight)
-        return np.maximum(_SUMS_RIDGE * original, _REMEMBERED * self._informed - original)
 
     def forget(self, where: Array) -> None:
         """The next message will hold the residuals themselves, not their changes."""
@@ -101,7 +98,9 @@ class Refinement:
 
     def fade(self, fading: float) -> None:
         """The agents' records of what they told fade alike, and so do old rounding errors."""
-        self._residual, self._weight = self._residual * fading, self._weight * fading
+        self._residual = self._residual * fading
+        if self._floor:
+            self._floor.fade(fading)
 
     def rescale(self, probe: Array, image: Array) -> None:
         """Begin a phase from `image` = β `probe`, whose miss stands for a step's."""

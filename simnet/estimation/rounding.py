@@ -11,8 +11,8 @@ from simnet.schema.base import Array
 
 
 def sum_rounding(additions: float) -> float:
-    """The relative error of a sum, at over six of its standard deviations."""
-    return (4 + math.sqrt(additions)) * EPSILON
+    """The relative error of a sum, at about four of its standard deviations."""
+    return (2 + math.sqrt(additions) / 2) * EPSILON
 
 
 def signal_size(theta: Array, beta: Array) -> Array:

@@ -11,8 +11,9 @@ from simnet.estimation.matrices import apply, dot, made_definite
 from simnet.estimation.solve import solve_definite
 from simnet.schema.base import Array
 
-#: A round that covers under this share of the most rows ever heard is ignored.
-_QUORUM = 0.5
+#: A round that covers under this share of the most rows ever heard never moves θ. It judges a trial
+#: only once so many rounds in a row have fallen short that the others seem gone for good.
+_QUORUM, _PATIENCE = 0.5, 3
 #: When some workers are missing, the others must see this share of the fall that the slope
 #: promised. A quadratic gives a half.
 _SUFFICIENT_FALL = 0.2
@@ -74,7 +75,7 @@ class SafeDescent(Descent):
         self._step, self._shortest = np.zeros_like(pilot), np.full_like(pilot, np.nan)
         self._promising = np.ones(rows.shape, bool)
         self._troubled = np.zeros(rows.shape, bool)
-        self._reach = np.zeros(rows.shape)
+        self._reach, self._short_of_quorum = np.zeros((2, *rows.shape))
 
     @property
     def failed(self) -> Array:
@@ -105,7 +106,9 @@ class SafeDescent(Descent):
         step = self._trusted(np.clip(step, -LARGEST_STEP, LARGEST_STEP))
         self._accept(losses, good)
         self._anchor_gradient = np.where(good, gradient, self._anchor_gradient)
-        moves = self._worth_moving(self._size(gradient, step), losses.rows, good)
+        moves = self._worth_moving(
+            self._size(gradient, step), losses.rows, good & self._has_quorum(losses.rows)
+        )
 
         # If even the pooled Hessian is singular, this point is no isolated maximum.
         sound = possible | self._learns
@@ -146,7 +149,12 @@ class SafeDescent(Descent):
 
     def _counted(self, losses: Losses, where: Array) -> Array:
         self._most_rows = np.maximum(self._most_rows, losses.rows * where)
-        return np.asarray(where & self.active & (losses.rows >= _QUORUM * self._most_rows))
+        self._short_of_quorum = (self._short_of_quorum + 1) * ~self._has_quorum(losses.rows)
+        enough = (self._short_of_quorum == 0) | (self._short_of_quorum >= _PATIENCE)
+        return np.asarray(where & self.active & enough & (losses.rows > 0))
+
+    def _has_quorum(self, rows: Array) -> Array:
+        return np.asarray(rows >= _QUORUM * self._most_rows)
 
     def _same_rows(self, losses: Losses) -> Array:
         """Whether, as far as counts can tell, the anchor's gradient was of the same workers."""

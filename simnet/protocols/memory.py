@@ -15,6 +15,8 @@ from simnet.schema.base import Array, Positive
 
 _BLOCK_STEPS = 64
 
+_FAINTEST = 1e-30
+
 
 class Blocks:
     """Fetches samples a block at a time, so that a long wait holds few of them.
@@ -48,7 +50,7 @@ class Memory:
         self._sums = Sums.zeros(agent.outputs, agent.features, agent.batch)
         #: Σ ‖y‖², if it was asked for.
         self.squares: Array = np.zeros(agent.batch)
-        self.fading = 1.0
+        self.fading, self._peak = 1.0, np.zeros(agent.batch)
 
     def until(self, step: int) -> Wait[Sums]:
         """Wait for `step`, and return the sums up to it."""
@@ -58,7 +60,7 @@ class Memory:
         self.fading = self._forgetting ** (step - agent.step)
         while agent.step < step:
             samples = yield from self._blocks.towards(step)
-            fading = self._forgetting ** len(samples.held)
+            fading = self._fading_over(len(samples.held))
             self._sums, self.squares = fading * self._sums, fading * self.squares
             if samples.held.size:
                 ages = np.arange(len(samples.held))[::-1, None, None, None]
@@ -67,6 +69,14 @@ class Memory:
                 self._sums += self._sums.like(samples.widened(sum_products(faded, agent.features)))
                 self.squares += samples.widened(np.einsum("tl...,tl...->...", y, y))
         return self._sums
+
+    def _fading_over(self, steps: int) -> Array | float:
+        """Sums that nothing replaces stop fading before they underflow, which would give Θ = 0."""
+        if self._forgetting == 1:
+            return 1.0
+        size = np.abs(self._sums.packed).max(axis=0)
+        self._peak = np.maximum(self._peak, size)
+        return np.clip(_FAINTEST * self._peak / (size + 1e-300), self._forgetting**steps, 1)
 
     def residual_squares(self, theta: Array) -> Array:
         """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""

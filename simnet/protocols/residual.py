@@ -86,7 +86,9 @@ class _Member:
         self._told: Array = np.zeros_like(self._theta)
         self._in_step: Array = np.ones(agent.batch, bool)
         self._root = (
-            Refinement(shape, replicates, protocol.tolerance, self._codec.round)
+            Refinement(
+                shape, replicates, protocol.tolerance, self._codec.round, protocol.forgetting < 1
+            )
             if agent.is_root
             else None
         )

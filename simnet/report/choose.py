@@ -140,7 +140,5 @@ def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> 
     if np.isnan(error):
         silence = "No agent can fit this model alone"
     elif unfitted:
-        silence = (
-            f"Alone, {100 * unfitted:.3g}% of agents have no fit, the others' error is {error:.3g}"
-        )
+        silence = f"{silence} ({100 * unfitted:.3g}% of agents then have no fit at all)"
     return f"{subject} {result(row)}. {silence}, and {pooled}."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from simnet.engine.forecast import rounds_of
 from simnet.engine.outcome import Columns, stack
 from simnet.engine.setup import setting_of
 from simnet.estimation.bounds import Spread, error_bound
@@ -49,7 +50,7 @@ def bound_of(cell: Cell, steps: Any, spread: Spread, confidence: float = 0.95) -
 
 def rounding_of(cell: Cell) -> float:
     """What float64 may add to the error. It grows with the signal, where the noise does not."""
-    source, rounds = cell.world.source, getattr(cell.scenario.protocol, "rounds", 0)
+    source, rounds = cell.world.source, rounds_of(cell.scenario.protocol)
     outputs, features = source.theta.shape
     assert source.model is not None
     # A limit of 0 breaks `assume`, which is remarked on.
