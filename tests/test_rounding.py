@@ -40,3 +40,9 @@ def test_a_plan_holds_or_is_refused():
 def test_the_drawn_bounds_hold_too():
     results = simnet.run(loud(50_000))
     assert results.summary.error_q95[0] < results.bounds.bound.iloc[-1]
+
+
+def test_a_run_says_when_its_errors_are_mostly_rounding():
+    quiet, rounded = (simnet.run(loud(mean, replicates=20)) for mean in (1000, 1e6))
+    assert not quiet.notes
+    assert "mostly from rounding" in rounded.notes[0]

@@ -168,3 +168,24 @@ def test_a_stale_curvature_gives_standard_errors_only_if_it_is_accurate():
 
     np.testing.assert_allclose(errors(1000, "stale"), errors(1000, "exact"), rtol=0.025)
     assert errors(40, "stale").isna().all()
+
+
+@pytest.mark.parametrize(
+    ("link", "sigma_x"),
+    [
+        ({"loss": 0.05}, {"kind": "one_feature", "low": 0.1, "high": 2}),
+        ({"loss": 0.2}, {"kind": "one_feature", "low": 0.1, "high": 2}),
+        ({"loss": 0.2}, 1),
+        ({"loss": 0.01, "bandwidth": 8000, "timeout": 0.012}, 1),
+    ],
+)
+def test_residual_publishes_no_step_from_the_curvature_of_other_agents(link, sigma_x):
+    scenario = {
+        "steps": 60,
+        "graph": {"kind": "ring", "agents": 6},
+        "link": link,
+        "data": {"kind": "linear", "theta": [1, 1, 1, 1], "sigma_x": sigma_x},
+        "protocol": {"kind": "residual", "period": 5},
+    }
+    curves = simnet.run(scenario).curves
+    assert (curves.error / curves.local_error).max() < 2

@@ -55,7 +55,8 @@ class Refinement:
         self._curvature: Array = self._identity + np.zeros((1, replicates))
         self._residual: Array = np.zeros((*shape, 1, replicates))
         self._noise, self._staleness, self._last_size = np.zeros((3, 1, replicates))
-        self._scale = np.ones((1, replicates))
+        self._scale, self._size = np.ones((2, 1, replicates))
+        self._least_loss, self._astray = self._scale * np.inf, np.zeros((1, replicates), bool)
         self._floor = CurvatureFloor(shape[1], replicates) if forgets else None
 
     def rebase(
@@ -143,7 +144,27 @@ class Refinement:
         order = np.where(again, np.where(staleness > _STALE, REFRESH, order), DONE)
         self._last_size = np.where(where, size, self._last_size)
         self._staleness = np.where(where & (size > standard), staleness, self._staleness)
+        self._size = size
         return np.where(staleness < _UNUSABLE, rounded, 0), order
+
+    def doubts(
+        self, checks: Array, samples: Array, partial: Array, where: Array
+    ) -> tuple[Array, Array, Array]:
+        """Where the latest step is wrong, where it is long, and where Θ̄ has gone astray.
+
+        Where β and the residuals are of `partial` sets of agents, steps can grow. No true step
+        explains more than the whole loss, and no good Θ̄ has four times the loss of an earlier one.
+        That limit doubles with each phase, since the noise may have risen.
+        """
+        features = len(self._curvature)
+        long = partial & (self._size > _LONG_STEP**2 * features * self._noise)
+        if not len(checks):
+            self._least_loss = 2 * self._least_loss
+            return long, long, partial & self._astray
+        loss, known = checks[0] / np.maximum(samples, 1), where & (samples > 4 * features)
+        self._astray = np.where(where, loss > 4 * self._least_loss, self._astray)
+        self._least_loss = np.where(known, np.minimum(self._least_loss, loss), self._least_loss)
+        return partial & (self._size > 1.1 * checks[0]), long, partial & self._astray
 
 
 def _inner(first: Array, second: Array) -> Array:

@@ -76,7 +76,8 @@ class Memory:
             return 1.0
         size = np.abs(self._sums.packed).max(axis=0)
         self._peak = np.maximum(self._peak, size)
-        return np.clip(_FAINTEST * self._peak / (size + 1e-300), self._forgetting**steps, 1)
+        least = _FAINTEST * self._peak / (size + 1e-300)
+        return np.asarray(np.clip(least, self._forgetting**steps, 1))
 
     def residual_squares(self, theta: Array) -> Array:
         """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""

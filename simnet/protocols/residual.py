@@ -92,7 +92,7 @@ class _Member:
             if agent.is_root
             else None
         )
-        self._missing = np.zeros((1, replicates), bool)
+        self._missing, self._partial_curvature = np.zeros((2, 1, replicates), bool)
         # Each of the hops to the root rounds what passes, by about this share of its square.
         trial = np.random.default_rng(0).standard_normal((agent.outputs * agent.features, 200))
         self._rounding_share = agent.tree_height * np.mean((self._codec.round(trial) - trial) ** 2)
@@ -137,6 +137,8 @@ class _Member:
             wanted, basis = agent.at_root(asked), agent.at_root(self._basis)
             beta = from_triangle(up.total[0]) * self._make_up(up.total[1])
             factor, rotates = self._root.rebase(beta, basis, _COARSE.round, wanted)
+            partial = self._make_up(up.total[1]) > 1
+            self._partial_curvature = np.where(wanted, partial, self._partial_curvature)
             first, rest = (diagonal(factor), rotates), factor[below]
         down = yield from agent.broadcast(first, (_COARSE, FLAG), wanted)
         factor, heard = np.eye(agent.features)[..., None, None] * down.value[0], down.arrived
@@ -176,10 +178,21 @@ class _Member:
             self._root.forget(wanted & agent.at_root(afresh))
             if probes:
                 self._root.rescale(probe, extra)
-            samples = agent.step * agent.network_size
-            step, order = self._root.step(change, extra[:0] if probes else extra, samples, wanted)
-            agent.report_from_root("converged", (order == DONE) & ~self._missing, wanted)
-            answer = step, order * (not last)
+            samples, checks = agent.step * agent.network_size, extra[:0] if probes else extra
+            step, order = self._root.step(change, checks, samples, wanted)
+            goes_on = order * (not last)
+            if not agent.reliable:
+                heard, partial = (
+                    counts[0] * self._make_up(counts),
+                    missing | self._partial_curvature,
+                )
+                wrong, long, astray = self._root.doubts(checks, heard, partial, wanted)
+                # Agents publish only when told that it is done.
+                goes_on = np.where(long, np.maximum(order, AFRESH), goes_on)
+                step, goes_on = np.where(wrong, 0, step), np.where(wrong | astray, REFRESH, goes_on)
+            done = (order == DONE) & (goes_on == DONE)
+            agent.report_from_root("converged", done & ~self._missing, wanted)
+            answer = step, goes_on
         down = yield from agent.broadcast(answer, (self._codec, FLAG), wanted)
         heard = asked & down.arrived
         self._theta = self._theta + np.where(heard, product(down.value[0], basis), 0)

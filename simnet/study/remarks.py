@@ -9,6 +9,7 @@ from simnet.engine.outcome import Columns
 from simnet.scenario.cells import Cell
 from simnet.schema.base import Array
 from simnet.schema.errors import listed
+from simnet.study.guarantees import rounding_of
 
 _SHARES = {
     "failed": "failed (no step could be taken, or the steps grew), which the means include",
@@ -50,6 +51,7 @@ def remarks(cells: Sequence[Cell], tables: Mapping[str, Columns]) -> list[str]:
     return [
         *_backlog(cells, tables["summary"]),
         *_diverged(cells, tables["summary"]),
+        *_rounded(cells, tables["summary"]),
         *_left_out(tables),
         *_shares(cells, tables["summary"]),
     ]
@@ -79,6 +81,24 @@ def _diverged(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
     wild = summary["error"] > 100 * np.fmax(summary["local_error"], sizes)
     if wild.any():
         yield f"The estimates diverged{_in_cells(summary, wild)}."
+
+
+def _rounded(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
+    """The pooled error of Gaussian data is about ση √(n l / N) / σx, unless float64 adds to it."""
+
+    def rounded(cell: Cell, error: float) -> bool:
+        source, model = cell.world.source, cell.world.source.model
+        if not (model and model.sigma_x and model.sigma_x[0]) or source.drifts or cell.world.faults:
+            return False
+        noise = (model.sigma_noise or 0) * (source.theta.size / cell.world.rows) ** 0.5
+        return 1e-6 + 10 * noise / model.sigma_x[0] < error < rounding_of(cell)
+
+    chosen = np.array([*map(rounded, cells, summary["pooled_error"])])
+    if chosen.any():
+        yield (
+            f"The errors{_in_cells(summary, chosen)} come mostly from rounding in float64, "
+            "as real agents' would, and not from noise. Centre the features."
+        )
 
 
 def _left_out(tables: Mapping[str, Columns]) -> Iterator[str]:
