@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from simnet.agent.agent import Agent as Agent
+    from simnet.agent.agent import Process as Process
+    from simnet.agent.agent import SingleAgent as SingleAgent
+    from simnet.agent.codecs import Codec as Codec
+    from simnet.agent.protocol import Protocol as Protocol
+    from simnet.agent.protocol import Scheduled as Scheduled
     from simnet.data.source import Data as Data
     from simnet.data.source import Samples as Samples
     from simnet.data.source import Source as Source
-    from simnet.estimation.assumptions import Assume as Assume
     from simnet.estimation.bounds import Spread as Spread
     from simnet.estimation.bounds import error_bound as error_bound
     from simnet.estimation.sums import Sums as Sums
-    from simnet.network.codecs import Codec as Codec
     from simnet.network.topology import Graph as Graph
     from simnet.network.topology import Topology as Topology
-    from simnet.protocols.agent import Agent as Agent
-    from simnet.protocols.agent import Process as Process
-    from simnet.protocols.agent import SingleAgent as SingleAgent
-    from simnet.protocols.base import Protocol as Protocol
-    from simnet.protocols.base import Scheduled as Scheduled
     from simnet.report.results import Results as Results
     from simnet.scenario.json_schema import json_schema as json_schema
+    from simnet.schema.assumptions import Assume as Assume
     from simnet.schema.errors import InputError as InputError
     from simnet.schema.errors import SimnetError as SimnetError
     from simnet.study.api import bounds as bounds
@@ -38,13 +38,13 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `simnet --help` need not wait for NumPy.
 _HOMES = {
     "data.source": ["Data", "Samples", "Source"],
-    "estimation.assumptions": ["Assume"],
+    "schema.assumptions": ["Assume"],
     "estimation.bounds": ["Spread", "error_bound"],
     "estimation.sums": ["Sums"],
-    "network.codecs": ["Codec"],
+    "agent.codecs": ["Codec"],
     "network.topology": ["Graph", "Topology"],
-    "protocols.agent": ["Agent", "Process", "SingleAgent"],
-    "protocols.base": ["Protocol", "Scheduled"],
+    "agent.agent": ["Agent", "Process", "SingleAgent"],
+    "agent.protocol": ["Protocol", "Scheduled"],
     "report.results": ["Results"],
     "scenario.json_schema": ["json_schema"],
     "schema.errors": ["InputError", "SimnetError"],

@@ -16,7 +16,7 @@ from unittest import SkipTest
 
 import numpy as np
 
-from simnet.protocols.base import Protocol, Scheduled
+from simnet.agent.protocol import Protocol, Scheduled
 from simnet.report.results import Results
 from simnet.scenario.cells import expand
 from simnet.scenario.document import Document

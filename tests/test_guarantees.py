@@ -50,11 +50,11 @@ def test_the_norm_of_a_gaussian_matrix(rows, columns, risk):
     ],
 )
 def test_the_spread_of_weights_is_an_upper_limit(graph, monkeypatch):
-    monkeypatch.setattr("simnet.network.spread._SPARSE_PRODUCTS", 1_500_000)
+    monkeypatch.setattr("simnet.network.powers._SPARSE_PRODUCTS", 1_500_000)
     cell = cell_of(small(graph=graph))
     weights = dense_weights(cell)
     for rounds in (1, 2, 7, 16, 60):
-        power, spread = np.linalg.matrix_power(weights, rounds), cell.network.spreads.after(rounds)
+        power, spread = np.linalg.matrix_power(weights, rounds), cell.network.powers.spread(rounds)
         squares = np.max(np.sum(power**2, axis=1))
         assert power.max() <= spread.largest * (1 + 1e-9)
         assert squares <= spread.squares * (1 + 1e-9) <= (1.01 if rounds < 3 else 4) * squares

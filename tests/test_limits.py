@@ -7,7 +7,7 @@ import pytest
 from support import cell_of, final, refusal, samples_of, small
 
 import simnet
-from simnet.estimation.pooled_fit import WORST_CONDITION
+from simnet.data.pooled_fit import WORST_CONDITION
 
 
 def wide(features):

@@ -11,9 +11,9 @@ from ns.port.wire import Wire
 from support import both_engines, final, samples_of, small, write_table
 
 import simnet
-from simnet.network.codecs import Float32, Float64, SharedExponent, Significant
+from simnet.agent.codecs import Float32, Float64, SharedExponent, Significant
+from simnet.agent.protocol import Protocol
 from simnet.network.radios import lora_airtime
-from simnet.protocols.base import Protocol
 
 PAIR = {"kind": "path", "agents": 2}
 ONE_ROUND = {"kind": "consensus", "period": 20, "rounds": 1}

@@ -332,9 +332,9 @@ def test_a_worker_runs_the_code_that_was_packed_whatever_the_files_say(plugin):
     parcels, factors = [], range(2, 2 + 2 * len(USES))
     for factor, use in zip(factors, [*USES.values()] * 2, strict=True):
         cell = cell_of(plugin(use, factor))
-        (job,) = tasks.make_jobs([cell], "batched", trace=False)
+        (group,) = tasks.make_groups([cell], "batched", trace=False)
         plugin(use, 99, reload=False)
-        parcels.append(pack([job.setup], cell.keys.code))
+        parcels.append(pack([group.experiment], cell.keys.code))
     worker = (
         "import pickle, sys\nfrom simnet.engine.run import simulate\n"
         "from simnet.study.shipping import unpack\n"

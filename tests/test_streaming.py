@@ -23,7 +23,7 @@ from support import (
 )
 
 import simnet
-from simnet.protocols.agent import Agent
+from simnet.agent.agent import Agent
 from simnet.protocols.consensus import Consensus
 from simnet.protocols.tree import Tree
 

@@ -92,7 +92,7 @@ def test_a_worker_with_threads_gives_the_same_results(cluster, caplog):
 
 def test_threads_take_turns_at_tasks(monkeypatch):
     order, second_began = [], threading.Event()
-    second = threading.Thread(target=running.run_setups, args=([], range(2)))
+    second = threading.Thread(target=running.run_experiments, args=([], range(2)))
 
     def simulate(setups, replicates, progress):
         order.append(len(replicates))
@@ -104,7 +104,7 @@ def test_threads_take_turns_at_tasks(monkeypatch):
         return []
 
     monkeypatch.setattr(running, "simulate", simulate)
-    running.run_setups([], range(1))
+    running.run_experiments([], range(1))
     second.join()
     assert order == [1, 1, 2, 2]
 
@@ -112,7 +112,7 @@ def test_threads_take_turns_at_tasks(monkeypatch):
 def test_a_task_has_one_blas_thread(monkeypatch):
     monkeypatch.setattr(running, "simulate", lambda *_: [threadpool_info()])
     with threadpool_limits(2):
-        (pools,) = running.run_setups([], range(1))
+        (pools,) = running.run_experiments([], range(1))
     assert {pool["num_threads"] for pool in pools} == {1}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from simnet.data.source import Reader, Samples, Source
 from simnet.data.synthetic import Synthetic, SyntheticSource, Theta
-from simnet.estimation.assumptions import Assume
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array, NonNegative
 from simnet.schema.randomness import Purpose, generator
 
@@ -41,7 +41,7 @@ class LinearSource(SyntheticSource):
         super().__init__(data, data.true_theta(seed), agents, seed)
         self.sigma_noise, self.drift = data.sigma_noise, data.drift
         self.drifts = data.drift > 0
-        self.model = Assume(
+        self.limits = Assume(
             sigma_x=(self.sigma_x.low, self.sigma_x.high),
             sigma_noise=data.sigma_noise,
             mean_norm=self.mean.largest_norm,

@@ -32,7 +32,7 @@ class Between(Pattern):
         return min(self.low, self.high), max(self.low, self.high)
 
 
-class Spread(Between):
+class Evenly(Between):
     """Evenly from `low` at the first agent to `high` at the last."""
 
     kind = "spread"
@@ -60,7 +60,7 @@ class Wave(Between):
 
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
         turns = step / self.period + agent / len(agent) + feature / (2 * len(feature))
-        return np.asarray(self.low + (self.high - self.low) * (1 + np.sin(2 * np.pi * turns)) / 2)
+        return self.low + (self.high - self.low) * (1 + np.sin(2 * np.pi * turns)) / 2
 
 
 class Ramp(Between):
@@ -70,7 +70,7 @@ class Ramp(Between):
     steps: Positive
 
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
-        return np.asarray(np.interp(step, [0, self.steps], [self.low, self.high]))
+        return np.interp(step, [0, self.steps], [self.low, self.high])
 
 
 def _pattern_or_numbers(given: Any, _: Any, info: ValidationInfo) -> Any:

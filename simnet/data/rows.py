@@ -58,4 +58,4 @@ class Rows:
 
 
 def _starts(count: Array) -> Array:
-    return np.asarray(np.cumsum(count).reshape(count.shape) - count)
+    return np.cumsum(count).reshape(count.shape) - count

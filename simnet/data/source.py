@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from simnet.data.samples import Samples as Samples
-from simnet.estimation.assumptions import Assume
 from simnet.estimation.families import GAUSSIAN, Family
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array, Kind
 from simnet.schema.errors import InputError
 
@@ -42,7 +42,7 @@ class Source(ABC):
     #: Whether Θ moves.
     drifts = False
     #: The true values of what `assume` limits, for data that follow the paper's model.
-    model: Assume | None = None
+    limits: Assume | None = None
     #: What the user should be told about how the data were read.
     notes: Sequence[str] = ()
 

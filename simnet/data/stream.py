@@ -129,7 +129,7 @@ class Stream:
 
     def drawing(self, step: int, agents: slice = slice(None)) -> Array:
         """Whose rows last until `step`."""
-        return np.asarray(self._last_steps[agents] >= step)
+        return self._last_steps[agents] >= step
 
     def samples(self, steps: range, agents: slice, replicates: slice) -> Samples:
         drawing = self.drawing(steps.start, agents)

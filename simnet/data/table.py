@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
+from simnet.data.pooled_fit import pooled_fit
 from simnet.data.source import INTERCEPT, Data, Reader, Samples, Source, check_width
 from simnet.estimation.families import OF_TABLES
-from simnet.estimation.pooled_fit import pooled_fit
+from simnet.io.numerals import LARGEST, DecimalMark, numbers
+from simnet.io.sheet import Grid
 from simnet.schema.base import Array, FilePath, KeyedProblem, Name, also_accepts
 from simnet.schema.errors import InputError, listed, under
-from simnet.schema.numerals import LARGEST, DecimalMark, numbers
-from simnet.schema.sheet import Grid
 
 _TOTAL = re.compile("(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 

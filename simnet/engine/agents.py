@@ -6,16 +6,7 @@ from functools import cached_property
 import numpy as np
 import simpy
 
-from simnet.data.stream import Stream
-from simnet.engine.message import Layout, ProtocolError, layout_of
-from simnet.engine.noticeboard import Noticeboard
-from simnet.engine.post import Operation, Post
-from simnet.engine.setup import Setup
-from simnet.engine.simulation import SimulatedAgent, Simulation
-from simnet.estimation.sums import Sums
-from simnet.network.codecs import FLOAT64, Codec
-from simnet.network.routes import Route
-from simnet.protocols.agent import (
+from simnet.agent.agent import (
     Codecs,
     Letter,
     Mixable,
@@ -25,33 +16,42 @@ from simnet.protocols.agent import (
     SingleAgent,
     Wait,
 )
+from simnet.agent.codecs import FLOAT64, Codec
+from simnet.data.stream import Stream
+from simnet.engine.message import Layout, ProtocolError, layout_of
+from simnet.engine.noticeboard import Noticeboard
+from simnet.engine.post import Operation, Post
+from simnet.engine.setup import Experiment
+from simnet.engine.simulation import SimulatedAgent, Simulation
+from simnet.estimation.sums import Sums
+from simnet.network.routes import Route
 from simnet.schema.base import Array
 from simnet.schema.randomness import Purpose, generator
 from simnet.schema.units import NANOSECONDS, NEVER
 
 
 class AgentsSimulation(Simulation):
-    def __init__(self, setup: Setup, stream: Stream, replicates: range) -> None:
-        super().__init__(setup, stream, replicates)
+    def __init__(self, experiment: Experiment, stream: Stream, replicates: range) -> None:
+        super().__init__(experiment, stream, replicates)
         self.noticeboard = Noticeboard(self.recorder, stream)
-        width = len(replicates) if setup.shares_events else 1
+        width = len(replicates) if experiment.shares_events else 1
         self._groups: list[tuple[simpy.Environment, Post, list[OneAgent]]] = []
         for first in range(0, len(replicates), width):
             env, columns = simpy.Environment(), slice(first, first + width)
-            post = Post(setup, env, replicates[columns], columns, self.ledger)
+            post = Post(experiment, env, replicates[columns], columns, self.ledger)
             peers: list[OneAgent] = []
             peers += (OneAgent(self, env, post, peers, i, columns) for i in range(stream.batch[0]))
             self._groups.append((env, post, peers))
 
     def advance(self, step: int | None) -> None:
-        until = NEVER if step is None else self.setup.world.end_of(step)
+        until = NEVER if step is None else self.experiment.world.end_of(step)
         for env, post, peers in self._groups:
             while env.peek() < until:
                 env.step()
             if step is None and post.stuck:
                 raise ProtocolError("Some agents wait in an operation that others never called.")
             # Work off a backlog now, so that its samples need not be kept.
-            for agent in () if step is None or self.setup.protocol.branches else peers:
+            for agent in () if step is None or self.experiment.protocol.branches else peers:
                 while agent.wanted_step < (step or 0) and env.peek() < NEVER:
                     env.step()
         self.noticeboard.hand_over()
@@ -94,7 +94,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
         operation = self._post.join(self._operations, route)
         self._operations += 1
         if layout and (operation.messages is None or operation.layout.size != layout.size):
-            self._post.load(operation, layout, self.step, self._stage)
+            self._post.load(operation, layout, self.step, self._checkpoint)
         return operation
 
     def _talks(self, where: Array | None) -> bool:
@@ -125,7 +125,7 @@ class OneAgent(SimulatedAgent, SingleAgent):
         return own.repeat(self._incoming.stop - self._incoming.start, axis=-2)
 
     def _sum_over_links(self, per_link: Array) -> Array:
-        return np.asarray(per_link.sum(axis=-2, keepdims=True))
+        return per_link.sum(axis=-2, keepdims=True)
 
     @cached_property
     def _row_of_weights(self) -> tuple[Array, Array]:
@@ -196,7 +196,12 @@ class OneAgent(SimulatedAgent, SingleAgent):
         if outages and outages.down(np.array([self.index]), np.array([[now]])).item():
             return
         self._noticeboard.pin(
-            self._check_estimate(estimate), where, self._part, now, now - self._due, self._stage
+            self._check_estimate(estimate),
+            where,
+            self._part,
+            now,
+            now - self._due,
+            self._checkpoint,
         )
 
     @cached_property
@@ -219,16 +224,16 @@ class OneAgent(SimulatedAgent, SingleAgent):
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        return generator(self._setup.world.seed, Purpose.PROTOCOL, self._replicate, self.index)
+        return generator(self._experiment.world.seed, Purpose.PROTOCOL, self._replicate, self.index)
 
     def send(self, neighbour: int, value: Payload, codec: Codecs = FLOAT64) -> None:
-        if not self._setup.protocol.branches:
+        if not self._experiment.protocol.branches:
             raise ProtocolError("A protocol that calls send must set branches = True.")
         if neighbour not in self._links_out:
             raise ProtocolError(f"Agent {self.index} has no link to agent {neighbour}.")
         layout = layout_of(value, codec)
         arrival = self._post.send_alone(
-            self._links_out[neighbour], layout.size, self.step, self._stage
+            self._links_out[neighbour], layout.size, self.step, self._checkpoint
         )
         if arrival < NEVER:
             letter = Letter(self.index, layout.unpack(layout.round(layout.pack(value, self.batch))))

@@ -43,7 +43,7 @@ class Baselines:
         if self._stream.family != GAUSSIAN:
             return self._found
         beta = self._stream.sums(self._stream.steps).pooled().beta
-        return np.asarray(is_definite(beta)[0])
+        return is_definite(beta)[0]
 
     def at(self, step: int) -> Estimates:
         """Steps must rise. Likelihoods other than the Gaussian are fitted only at the last."""

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import simpy
 
+from simnet.agent.agent import Codecs, Mixable, Payload, Received, Reduced, T, Wait
+from simnet.agent.codecs import FLOAT64, Codec
 from simnet.data.stream import Stream
 from simnet.engine.clocks import Clocks
 from simnet.engine.message import layout_of
@@ -23,12 +25,10 @@ from simnet.engine.mixing import (
     without_zeros,
 )
 from simnet.engine.recorder import Publication
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.engine.simulation import SimulatedAgent, Simulation
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import FLOAT64, Codec
 from simnet.network.routes import Route
-from simnet.protocols.agent import Codecs, Mixable, Payload, Received, Reduced, T, Wait
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
 from simnet.schema.units import NEVER
@@ -39,13 +39,13 @@ _MAX_INBOX_BYTES = 2 * 10**9
 
 
 class BatchedSimulation(Simulation):
-    def __init__(self, setup: Setup, stream: Stream, replicates: range) -> None:
-        super().__init__(setup, stream, replicates)
+    def __init__(self, experiment: Experiment, stream: Stream, replicates: range) -> None:
+        super().__init__(experiment, stream, replicates)
         self._env = simpy.Environment()
         self.everyone = AllAgents(self, self._env)
 
     def advance(self, step: int | None) -> None:
-        until = NEVER if step is None else self.setup.world.end_of(step)
+        until = NEVER if step is None else self.experiment.world.end_of(step)
         while self._env.peek() < until:
             self._env.step()
 
@@ -57,7 +57,7 @@ class AllAgents(SimulatedAgent):
     def __init__(self, simulation: Simulation, env: simpy.Environment) -> None:
         agents, replicates = simulation.stream.batch
         super().__init__(simulation, env, (slice(0, agents), slice(0, replicates)))
-        self.clocks = Clocks(simulation.setup, simulation.replicates, self._ledger)
+        self.clocks = Clocks(simulation.experiment, simulation.replicates, self._ledger)
         self._lag: Array = np.zeros((agents, 1), np.int64)
 
     def _own(self, sums: Sums) -> Sums:
@@ -77,7 +77,7 @@ class AllAgents(SimulatedAgent):
     def _send(self, route: Route, size: int, where: Array | None) -> Array:
         """Which messages (links, replicates) arrive."""
         framing = self._network.framing(route, size)
-        arrived = self.clocks.send(framing, 1, self._stage, where)
+        arrived = self.clocks.send(framing, 1, self._checkpoint, where)
         return np.ones((len(route.links), 1), bool) if arrived is None else arrived[0]
 
     def exchange(
@@ -100,7 +100,7 @@ class AllAgents(SimulatedAgent):
 
     def _on_links(self, own: Array) -> Array:
         everyone = np.broadcast_to(own, (*own.shape[:-2], self.batch[0], own.shape[-1]))
-        return np.asarray(everyone.take(self._network.topology.receiver, axis=-2))
+        return everyone.take(self._network.topology.receiver, axis=-2)
 
     @cached_property
     def _link_summer(self) -> Any:
@@ -136,7 +136,7 @@ class AllAgents(SimulatedAgent):
             if isinstance(value, Sums):
                 value = value.like(value.packed)  # Mixed now, so that its flags can go.
         framing = network.framing(network.everywhere, layout.size)
-        arrived = self.clocks.send(framing, rounds, self._stage, self._checked_mask(where))
+        arrived = self.clocks.send(framing, rounds, self._checkpoint, self._checked_mask(where))
         if codec.exact:
             mixer = self._mixer(rounds, arrived)
         else:
@@ -198,4 +198,4 @@ class AllAgents(SimulatedAgent):
         publication = Publication(
             self._check_estimate(estimate), where, times, self._lag, first, last
         )
-        self._recorder.publish(publication, self._stage)
+        self._recorder.publish(publication, self._checkpoint)

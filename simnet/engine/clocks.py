@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from simnet.engine.ledger import Ledger, stackable
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.engine.simulation import check_time
 from simnet.engine.traffic import Burst, Round
 from simnet.network.channel import Channel, Fate
@@ -41,19 +41,19 @@ class _State:
 
 
 class Clocks:
-    def __init__(self, setup: Setup, replicates: range, ledger: Ledger) -> None:
-        network, seed = setup.network, setup.world.seed
+    def __init__(self, experiment: Experiment, replicates: range, ledger: Ledger) -> None:
+        network, seed = experiment.network, experiment.world.seed
         self._network, self._ledger = network, ledger
         self._channel = Channel(network.table, seed, replicates)
         self.outages = Outages(network.faults, seed, replicates) if network.faults else None
         self._columns = slice(0, len(replicates))
-        width = 1 if setup.shares_events else len(replicates)
+        width = 1 if experiment.shares_events else len(replicates)
         self._reusable = network.reliable and not network.random
         self._room = _REMEMBERED_NUMBERS
         queues = network.topology.agents if network.table.link.broadcast else network.topology.links
         ready, free = (np.zeros((n, width), np.int64) for n in (network.topology.agents, queues))
         self._idle = self._state = _State(ready, free, self._reusable)
-        self._step_time = setup.world.step_time
+        self._step_time = experiment.world.step_time
         self._origin = self._due = self.deadline = 0
         self._messages = np.zeros(width, np.int64)
         #: If set, the replicates (1, replicates) that take part; time stands still in the others.
@@ -79,7 +79,7 @@ class Clocks:
             self._origin, self._state = 0, _State(np.maximum(self.ready, due), free, False)
 
     def send(
-        self, framing: Framing, rounds: int, stage: int, talks: Array | None = None
+        self, framing: Framing, rounds: int, checkpoint: int, talks: Array | None = None
     ) -> list[Array] | None:
         """Time `rounds` operations on a route. `talks` marks the agents with something to say.
 
@@ -108,13 +108,13 @@ class Clocks:
         if reuse:
             self._state, bursts = state.following[framing, rounds]
             for burst in bursts:
-                self._ledger.repeat(burst, self._origin, stage)
+                self._ledger.repeat(burst, self._origin, checkpoint)
             return None
         ready, free = state.ready + self._origin, state.free + self._origin
         arrived: list[Array] | None = None if self._network.reliable and talks is None else []
         for _ in range(rounds):
             round_ = self._operate(framing, self._due // self._step_time, ready, free, talks)
-            self._ledger.add(round_, stage, self._columns)
+            self._ledger.add(round_, checkpoint, self._columns)
             if arrived is not None:
                 arrived.append(round_.arrival < NEVER)
         if self.only is not None:

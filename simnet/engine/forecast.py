@@ -1,4 +1,4 @@
-"""A setup's traffic and duration, foretold from its first phases and rounds."""
+"""An experiment's traffic and duration, foretold from its first phases and rounds."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from simnet.agent.protocol import Protocol, Scheduled
 from simnet.engine.batched import BatchedSimulation
 from simnet.engine.run import advance, open_stream
-from simnet.engine.setup import Network, Setup, World
+from simnet.engine.setup import Experiment, Network, World
 from simnet.network.framing import Framing
-from simnet.protocols.base import Protocol, Scheduled
-from simnet.protocols.coordinated import Coordinated
+from simnet.protocols.parts.coordinated import Coordinated
 from simnet.schema.errors import InputError
 from simnet.schema.units import NANOSECONDS
 
@@ -147,8 +147,8 @@ class _Rehearsal:
 
     def __init__(self, world: World, network: Network, protocol: Protocol) -> None:
         firsts = _first_phases(world, protocol)
-        setup = Setup(world, network, protocol, (*firsts, world.steps), "batched")
-        simulation = BatchedSimulation(setup, open_stream(world, range(1)), range(1))
+        experiment = Experiment(world, network, protocol, (*firsts, world.steps), "batched")
+        simulation = BatchedSimulation(experiment, open_stream(world, range(1)), range(1))
         clocks, done, ends = simulation.everyone.clocks, 0, []
         for step in firsts:
             try:
@@ -164,6 +164,6 @@ class _Rehearsal:
         pace = ends[-1] - ends[0] if firsts and network.reliable else lasts
         self.times = {"lasts": lasts, "pace": pace}
 
-    def figures(self, stage: int) -> dict[str, float]:
-        """The traffic up to a stage."""
-        return {name: total.item() for name, total in self._ledger.by_replicate(stage).items()}
+    def figures(self, checkpoint: int) -> dict[str, float]:
+        """The traffic up to a checkpoint."""
+        return {name: total.item() for name, total in self._ledger.by_replicate(checkpoint).items()}

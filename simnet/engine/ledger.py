@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.engine.traffic import COUNTERS, Burst, Round
 from simnet.network.framing import Framing, LinkTable
 from simnet.schema.base import Array
@@ -28,26 +28,26 @@ def stackable(framing: Framing, replicates: int) -> int:
 class Ledger:
     """Counters over time, by replicate and by link.
 
-    A `stage` is the first of the setup's stops that includes a phase, or else a round, so the
-    counters of a cell are those of all stages up to its own.
+    A `checkpoint` is the first of the stops that includes a phase, or else a round, so the
+    counters of a cell are those of all checkpoints up to its own.
     """
 
-    def __init__(self, setup: Setup, replicates: int) -> None:
-        self._table, self._boundaries = setup.network.table, setup.world.boundaries
-        self._replicates, self._step_time = replicates, setup.world.step_time
-        stages, counters = setup.stages, (len(DIRECTIONS), len(COUNTERS))
-        self._over_time = np.zeros((stages, len(self._boundaries) + 1, *counters))
-        self._by_replicate = np.zeros((stages, replicates, *counters))
-        self._by_link = np.zeros((stages, len(COUNTERS), setup.network.topology.links))
-        self.landed = np.zeros((stages, replicates), np.int64)
+    def __init__(self, experiment: Experiment, replicates: int) -> None:
+        self._table, self._boundaries = experiment.network.table, experiment.world.boundaries
+        self._replicates, self._step_time = replicates, experiment.world.step_time
+        checkpoints, counters = experiment.checkpoints, (len(DIRECTIONS), len(COUNTERS))
+        self._over_time = np.zeros((checkpoints, len(self._boundaries) + 1, *counters))
+        self._by_replicate = np.zeros((checkpoints, replicates, *counters))
+        self._by_link = np.zeros((checkpoints, len(COUNTERS), experiment.network.topology.links))
+        self.landed = np.zeros((checkpoints, replicates), np.int64)
         self._waiting: dict[tuple[Framing, int, int, int], list[Round]] = defaultdict(list)
         self._repeats: dict[tuple[Burst, int], list[int]] = {}
-        self._trace: list[tuple[int, dict[str, Array]]] | None = [] if setup.trace else None
+        self._trace: list[tuple[int, dict[str, Array]]] | None = [] if experiment.trace else None
 
-    def add(self, round_: Round, stage: int, replicates: slice) -> None:
+    def add(self, round_: Round, checkpoint: int, replicates: slice) -> None:
         if not round_.start.size:
             return
-        key = round_.framing, stage, replicates.start, replicates.stop
+        key = round_.framing, checkpoint, replicates.start, replicates.stop
         waiting = self._waiting[key]
         if len(waiting) * round_.start.size > _LARGE_STACK and waiting[-1].step != round_.step:
             self._settle(key)
@@ -56,32 +56,32 @@ class Ledger:
         if len(waiting) >= stackable(round_.framing, round_.arrival.shape[1]):
             self._settle(key)
 
-    def repeat(self, burst: Burst, offset: int, stage: int) -> None:
+    def repeat(self, burst: Burst, offset: int, checkpoint: int) -> None:
         """Charge all replicates for a burst whose times count from `offset`."""
-        self._place(burst, offset, stage, slice(0, self._replicates))
-        uses = self._repeats.setdefault((burst, stage), [0, 0])
+        self._place(burst, offset, checkpoint, slice(0, self._replicates))
+        uses = self._repeats.setdefault((burst, checkpoint), [0, 0])
         uses[0] += 1
         uses[1] = offset
 
     def close(self) -> None:
         for key in list(self._waiting):
             self._settle(key)
-        for (burst, stage), (times, offset) in self._repeats.items():
-            self._spread(burst, offset, stage, slice(0, self._replicates), times)
+        for (burst, checkpoint), (times, offset) in self._repeats.items():
+            self._spread(burst, offset, checkpoint, slice(0, self._replicates), times)
         for counters in (self._over_time, self._by_replicate, self._by_link):
             np.cumsum(counters, axis=0, out=counters)
         np.cumsum(self._over_time, axis=1, out=self._over_time)
         np.maximum.accumulate(self.landed, axis=0, out=self.landed)
 
     def _settle(self, key: tuple[Framing, int, int, int]) -> None:
-        _, stage, first, stop = key
+        _, checkpoint, first, stop = key
         burst = Burst(self._waiting.pop(key))
-        self._place(burst, 0, stage, slice(first, stop))
-        self._spread(burst, 0, stage, slice(first, stop), 1)
+        self._place(burst, 0, checkpoint, slice(first, stop))
+        self._spread(burst, 0, checkpoint, slice(first, stop), 1)
 
-    def _place(self, burst: Burst, offset: int, stage: int, replicates: slice) -> None:
+    def _place(self, burst: Burst, offset: int, checkpoint: int, replicates: slice) -> None:
         """Put each transmission in the record in which it starts."""
-        bins = self._over_time[stage, :, DIRECTIONS.index(burst.framing.route.direction)]
+        bins = self._over_time[checkpoint, :, DIRECTIONS.index(burst.framing.route.direction)]
         first = bisect_right(self._boundaries, offset + burst.first)
         last = bisect_right(self._boundaries, offset + burst.last)
         share = replicates.stop - replicates.start
@@ -91,48 +91,52 @@ class Ledger:
             bins[record + 1] -= early
         bins[last] += burst.total * share
         if self._trace is not None and replicates.start == 0:
-            self._trace.append((stage, _trace_rows(burst, offset, self._step_time, self._table)))
+            self._trace.append(
+                (checkpoint, _trace_rows(burst, offset, self._step_time, self._table))
+            )
 
-    def _spread(self, burst: Burst, offset: int, stage: int, replicates: slice, times: int) -> None:
+    def _spread(
+        self, burst: Burst, offset: int, checkpoint: int, replicates: slice, times: int
+    ) -> None:
         route, share = burst.framing.route, replicates.stop - replicates.start
         direction = DIRECTIONS.index(route.direction)
-        self._by_replicate[stage, replicates, direction] += times * burst.by_replicate.T
+        self._by_replicate[checkpoint, replicates, direction] += times * burst.by_replicate.T
         width = burst.counts.shape[2]
         by_link = burst.counts[..., 0] if width == 1 else burst.counts.sum(axis=2)
-        self._by_link[stage][:, route.index] += by_link * float(times * share // width)
-        landed = self.landed[stage, replicates]
+        self._by_link[checkpoint][:, route.index] += by_link * float(times * share // width)
+        landed = self.landed[checkpoint, replicates]
         np.maximum(landed, offset + burst.landed, out=landed)
 
-    def over_time(self, stage: int) -> dict[str, Array]:
+    def over_time(self, checkpoint: int) -> dict[str, Array]:
         """Cumulative columns at each record and at the end, summed over replicates."""
-        return self._columns(self._over_time[stage])
+        return self._columns(self._over_time[checkpoint])
 
-    def by_replicate(self, stage: int) -> dict[str, Array]:
-        return self._columns(self._by_replicate[stage])
+    def by_replicate(self, checkpoint: int) -> dict[str, Array]:
+        return self._columns(self._by_replicate[checkpoint])
 
-    def by_link(self, stage: int) -> Array:
+    def by_link(self, checkpoint: int) -> Array:
         """Bytes on each link, summed over replicates."""
-        counts = dict(zip(COUNTERS, self._by_link[stage], strict=True))
+        counts = dict(zip(COUNTERS, self._by_link[checkpoint], strict=True))
         return _price(counts, counts, self._table)["bytes"]
 
-    def by_agent(self, stage: int) -> dict[str, Array]:
+    def by_agent(self, checkpoint: int) -> dict[str, Array]:
         """What each agent transmitted and received, summed over replicates."""
         topology = self._table.topology
         sides = [
             {
                 name: np.bincount(end, counter, topology.agents)
-                for name, counter in zip(COUNTERS, self._by_link[stage], strict=True)
+                for name, counter in zip(COUNTERS, self._by_link[checkpoint], strict=True)
             }
             for end in (topology.sender, topology.receiver)
         ]
         return _price(sides[0], sides[1], self._table)
 
-    def trace(self, stage: int) -> dict[str, Array] | None:
+    def trace(self, checkpoint: int) -> dict[str, Array] | None:
         """Every message of the first replicate, in the order of sending."""
         if self._trace is None:
             return None
         names = ("sender", "receiver", "bytes", "sent", "arrived", "step")
-        bursts = [rows for first_stage, rows in self._trace if first_stage <= stage]
+        bursts = [rows for first_checkpoint, rows in self._trace if first_checkpoint <= checkpoint]
         rows = {n: np.concatenate([np.empty(0, int), *(b[n] for b in bursts)]) for n in names}
         order = np.lexsort((rows["arrived"], rows["receiver"], rows["sender"], rows["sent"]))
         return {name: column[order] for name, column in rows.items()}

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from simnet.agent.agent import Codecs
+from simnet.agent.codecs import Codec
 from simnet.estimation.packing import packed_size
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import Codec
-from simnet.protocols.agent import Codecs
 from simnet.schema.base import Array
 from simnet.schema.errors import SimnetError
 

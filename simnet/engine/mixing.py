@@ -43,7 +43,7 @@ def multiply(matrices: Sequence[Any], numbers: Array) -> Array:
     """Apply the matrices in turn along the agent axis, or the link axis."""
     count, length, replicates = numbers.shape
     if isinstance(matrices[0], np.ndarray) and replicates >= 16 and len(matrices) == 1:
-        return np.asarray(matrices[0] @ numbers)
+        return matrices[0] @ numbers
     state = _in_turn(matrices, numbers.swapaxes(0, 1).reshape(length, -1))
     return np.ascontiguousarray(state.reshape(-1, count, replicates).swapaxes(0, 1))
 

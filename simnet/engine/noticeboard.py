@@ -9,7 +9,7 @@ from simnet.schema.base import Array
 
 
 class _Notices:
-    """The latest that each agent published within one record and stage."""
+    """The latest that each agent published within one record and checkpoint."""
 
     def __init__(self, nothing: Sums, batch: tuple[int, int]) -> None:
         self.sums = nothing.like(np.empty((nothing.size, *batch)))
@@ -39,9 +39,9 @@ class Noticeboard:
         part: tuple[slice, slice],
         time: int,
         waited: int,
-        stage: int,
+        checkpoint: int,
     ) -> None:
-        key = self._recorder.record_of(time), stage
+        key = self._recorder.record_of(time), checkpoint
         if key not in self._notices:
             self._notices[key] = _Notices(self._nothing, self._batch)
         notices = self._notices[key]
@@ -59,11 +59,13 @@ class Noticeboard:
         notices.lag[part] = self._lag[part] = np.maximum(self._lag[part], waited)
 
     def hand_over(self) -> None:
-        for (record, stage), notices in sorted(self._notices.items(), key=lambda item: item[0]):
+        for (record, checkpoint), notices in sorted(
+            self._notices.items(), key=lambda item: item[0]
+        ):
             published = notices.has_sums | notices.has_estimate
             where = None if published.all() else published
             publication = Publication(
                 notices.value(), where, notices.times, notices.lag, record, record
             )
-            self._recorder.publish(publication, stage)
+            self._recorder.publish(publication, checkpoint)
         self._notices.clear()

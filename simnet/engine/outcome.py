@@ -38,7 +38,7 @@ class Outcome:
 def merge(outcomes: Iterable[Outcome], keeps_tail: bool) -> Outcome:
     """In memory that does not grow: each column of `by_replicate` becomes its [sum, count].
 
-    Only `keeps_tail` takes more. Spreads combine by the formula of Chan, Golub and LeVeque.
+    Only `keeps_tail` takes more. WeightPowers combine by the formula of Chan, Golub and LeVeque.
     """
     count, tails = 0, [np.empty(0)]
     for outcome in outcomes:

@@ -12,7 +12,7 @@ from simpy.events import NORMAL
 
 from simnet.engine.ledger import Ledger
 from simnet.engine.message import Layout, ProtocolError
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.engine.simulation import check_time
 from simnet.engine.traffic import Round
 from simnet.network.channel import Channel, Fate
@@ -92,7 +92,7 @@ class Operation:
         self.messages: Messages = None  # type: ignore[assignment]
         self.layout: Layout
         self.board: Any
-        self.begins = self.stage = 0
+        self.begins = self.checkpoint = 0
 
 
 class Post:
@@ -100,13 +100,13 @@ class Post:
 
     def __init__(
         self,
-        setup: Setup,
+        experiment: Experiment,
         env: simpy.Environment,
         replicates: range,
         columns: slice,
         ledger: Ledger,
     ) -> None:
-        network, seed = setup.network, setup.world.seed
+        network, seed = experiment.network, experiment.world.seed
         self._network, self._env, self._ledger, self._columns = network, env, ledger, columns
         self._channel = Channel(network.table, seed, replicates)
         self.outages = Outages(network.faults, seed, replicates[:1]) if network.faults else None
@@ -115,7 +115,7 @@ class Post:
         self._wirings: dict[Route, Wiring] = {}
         self._operations: dict[int, Operation] = {}
         self._letters: dict[int, tuple[Route, int]] = {}
-        self._step_time = setup.world.step_time
+        self._step_time = experiment.world.step_time
         self._deadline = self._loaded = 0
 
     @property
@@ -136,7 +136,7 @@ class Post:
             del self._operations[number]
         return operation
 
-    def load(self, operation: Operation, layout: Layout, step: int, stage: int) -> None:
+    def load(self, operation: Operation, layout: Layout, step: int, checkpoint: int) -> None:
         """Fix an operation's fates and deadlines, or check that an agent agrees with them."""
         if operation.messages is not None:
             if layout.size != operation.layout.size:
@@ -147,7 +147,7 @@ class Post:
         self._loaded += 1
         replicates = self._columns.stop - self._columns.start
         operation.board = np.zeros((len(operation.awaited), layout.count * replicates))
-        operation.layout, operation.stage = layout, stage
+        operation.layout, operation.checkpoint = layout, checkpoint
         operation.begins = max(self._deadline, step * self._step_time)
         self._deadline = operation.begins + operation.route.depth * framing.timeout
         check_time(
@@ -189,7 +189,7 @@ class Post:
                 operation.alarms[receiver].ring_after(max(wake_at[receiver] - now, 0))
         operation.unsent -= 1
         if not operation.unsent:
-            self._ledger.add(messages.as_round(), operation.stage, self._columns)
+            self._ledger.add(messages.as_round(), operation.checkpoint, self._columns)
 
     def _attempt(
         self, messages: Messages, position: int, queue: int, start: int, talks: bool
@@ -215,7 +215,7 @@ class Post:
             alarm.ring_after(max(operation.wake_at[receiver] - self._env.now, 0))  # type: ignore[arg-type]
         return alarm
 
-    def send_alone(self, link: int, size: int, step: int, stage: int) -> int:
+    def send_alone(self, link: int, size: int, step: int, checkpoint: int) -> int:
         """Send one message outside any operation. Returns when it arrives, or NEVER."""
         route, number = self._letters.get(link) or (Route.single(self._network.topology, link), 0)
         self._letters[link] = route, number + 1
@@ -226,5 +226,5 @@ class Post:
         check_time(start + framing.patience)
         if self._attempt(messages, 0, queue, start, talks=True):
             messages.arrival[0] = min(start + messages.delay[0], NEVER)
-        self._ledger.add(messages.as_round(), stage, self._columns)
+        self._ledger.add(messages.as_round(), checkpoint, self._columns)
         return messages.arrival[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
@@ -95,28 +95,28 @@ class Holdings:
 
 
 class Recorder:
-    """The estimates and reported figures of a setup, for each of its stops."""
+    """The estimates and reported figures of an experiment, for each of its stops."""
 
-    def __init__(self, setup: Setup, replicates: int) -> None:
-        self._boundaries = setup.world.boundaries
-        self._batch = (setup.world.agents, replicates)
-        #: One for each stage begun so far. The last stands for all later stages too.
+    def __init__(self, experiment: Experiment, replicates: int) -> None:
+        self._boundaries = experiment.world.boundaries
+        self._batch = (experiment.world.agents, replicates)
+        #: One for each checkpoint begun so far. The last stands for all later checkpoints too.
         self.holdings = [Holdings(self._boundaries)]
-        self.finished = np.zeros((setup.stages, replicates), np.int64)
+        self.finished = np.zeros((experiment.checkpoints, replicates), np.int64)
         self.standard_errors: Array | None = None
         self._figures: dict[str, dict[int, Array]] = {}
 
     def record_of(self, time: int) -> int:
         return bisect_right(self._boundaries, time)
 
-    def publish(self, publication: Publication, stage: int) -> None:
-        while len(self.holdings) <= stage:
+    def publish(self, publication: Publication, checkpoint: int) -> None:
+        while len(self.holdings) <= checkpoint:
             self.holdings.append(self.holdings[-1].copy())
-        for holdings in self.holdings[stage:]:
+        for holdings in self.holdings[checkpoint:]:
             holdings.add(publication)
         if publication.last >= len(self._boundaries) - 1:
             times = publication.times * (True if publication.where is None else publication.where)
-            finished = self.finished[stage:]
+            finished = self.finished[checkpoint:]
             np.maximum(finished, times.max(axis=0), out=finished)
 
     def report(
@@ -124,19 +124,21 @@ class Recorder:
         name: str,
         value: Array | float,
         where: Array | None,
-        stage: int,
+        checkpoint: int,
         part: tuple[slice, slice],
     ) -> None:
-        stages = self._figures.setdefault(name, {})
-        if stage not in stages:
-            stages[stage] = np.full(self._batch, np.nan)
-        np.copyto(stages[stage][part], value, where=True if where is None else where)
+        checkpoints = self._figures.setdefault(name, {})
+        if checkpoint not in checkpoints:
+            checkpoints[checkpoint] = np.full(self._batch, np.nan)
+        np.copyto(checkpoints[checkpoint][part], value, where=True if where is None else where)
 
-    def figures(self, stage: int) -> dict[str, Array]:
+    def figures(self, checkpoint: int) -> dict[str, Array]:
         """The last value that each agent reported under each name, or NaN."""
         figures = {}
-        for name, stages in self._figures.items():
+        for name, checkpoints in self._figures.items():
             figures[name] = np.full(self._batch, np.nan)
-            for earlier in sorted(each for each in stages if each <= stage):
-                np.copyto(figures[name], stages[earlier], where=~np.isnan(stages[earlier]))
+            for earlier in sorted(each for each in checkpoints if each <= checkpoint):
+                np.copyto(
+                    figures[name], checkpoints[earlier], where=~np.isnan(checkpoints[earlier])
+                )
         return figures

@@ -9,7 +9,7 @@ from simnet.engine.agents import AgentsSimulation
 from simnet.engine.batched import BatchedSimulation
 from simnet.engine.outcome import REPORTS, Outcome
 from simnet.engine.scoring import Judge, known_mean
-from simnet.engine.setup import Setup, World
+from simnet.engine.setup import Experiment, World
 from simnet.engine.simulation import Simulation
 from simnet.network.faults import Outages
 from simnet.schema.base import Array
@@ -54,16 +54,23 @@ def advance(simulations: Sequence[Simulation], done: int, step: int) -> None:
 
 
 def simulate(
-    setups: Sequence[Setup], replicates: range, progress: Callable[[float], None] | None = None
+    experiments: Sequence[Experiment],
+    replicates: range,
+    progress: Callable[[float], None] | None = None,
 ) -> list[list[Outcome]]:
-    """An outcome for each stop of each setup. The setups must have the same world."""
-    world = setups[0].world
+    """An outcome for each stop of each experiment. The experiments must have the same world."""
+    world = experiments[0].world
     stream = open_stream(world, replicates)
-    if any(setup.protocol.last_round() is not None for setup in setups):
+    if any(experiment.protocol.last_round() is not None for experiment in experiments):
         stream.keep_rows()  # Another cell's protocol may draw samples before this one starts.
-    simulations = [ENGINES[setup.engine](setup, stream, replicates) for setup in setups]
+    simulations = [
+        ENGINES[experiment.engine](experiment, stream, replicates) for experiment in experiments
+    ]
     judge = Judge(stream)
-    scores = [np.empty((setup.stages, len(world.records) + 1, len(_SCORES))) for setup in setups]
+    scores = [
+        np.empty((experiment.checkpoints, len(world.records) + 1, len(_SCORES)))
+        for experiment in experiments
+    ]
 
     def record(number: int) -> None:
         baselines = *judge.local_total(), judge.pooled.totals[0]
@@ -98,10 +105,12 @@ def simulate(
 
 
 def _outcomes(simulation: Simulation, judge: Judge, table: Array) -> list[Outcome]:
-    outcomes = [_outcome(simulation, stage, judge, rows) for stage, rows in enumerate(table)]
-    if simulation.setup.protocol.last_round() is None:
+    outcomes = [
+        _outcome(simulation, checkpoint, judge, rows) for checkpoint, rows in enumerate(table)
+    ]
+    if simulation.experiment.protocol.last_round() is None:
         return outcomes
-    # The stages are rounds, and the end of each is a point on the one cell's curve.
+    # The checkpoints are rounds, and the end of each is a point on the one cell's curve.
     points, last = [*outcomes, outcomes[-1]], outcomes[-1]
     last.curves = {
         name: np.array([each.curves[name][-1] for each in points]) for name in last.curves
@@ -110,46 +119,48 @@ def _outcomes(simulation: Simulation, judge: Judge, table: Array) -> list[Outcom
     return [last]
 
 
-def _outcome(simulation: Simulation, stage: int, judge: Judge, scores: Array) -> Outcome:
-    ledger, recorder, world = simulation.ledger, simulation.recorder, simulation.setup.world
-    holdings, count = recorder.holdings[: stage + 1][-1], len(simulation.replicates)
+def _outcome(simulation: Simulation, checkpoint: int, judge: Judge, scores: Array) -> Outcome:
+    ledger, recorder, world = simulation.ledger, simulation.recorder, simulation.experiment.world
+    holdings, count = recorder.holdings[: checkpoint + 1][-1], len(simulation.replicates)
     score = judge.score(holdings)[0]
     per_agent = {
         "error": score.errors,
         "mse": score.squares,
         "distance_to_pooled": judge.distances(score),
     }
-    if simulation.setup.target:
-        per_agent["within_target"] = score.errors <= simulation.setup.target
-    ended = np.maximum(ledger.landed[stage], recorder.finished[stage])
+    if simulation.experiment.target:
+        per_agent["within_target"] = score.errors <= simulation.experiment.target
+    ended = np.maximum(ledger.landed[checkpoint], recorder.finished[checkpoint])
     by_replicate = {
         **{name: values.mean(axis=0) for name, values in per_agent.items()},
         "error_worst": score.errors.max(axis=0),
         "pooled_error": judge.pooled.errors[0],
-        **ledger.by_replicate(stage),
+        **ledger.by_replicate(checkpoint),
         "time": np.maximum(ended, world.steps * world.step_time) / NANOSECONDS,
         "lag": np.broadcast_to(holdings.lag.max(axis=0) / NANOSECONDS, count),
     }
     by_agent = {name: values.sum(axis=1) for name, values in per_agent.items()}
     alone = {"local_error": judge.local_errors(), "no_local_fit": judge.no_local_fit}
-    for name, values in (alone | recorder.figures(stage)).items():
+    for name, values in (alone | recorder.figures(checkpoint)).items():
         reported = ~np.isnan(values)
         by_replicate[name] = known_mean(values)
         by_agent[name] = np.sum(values, axis=1, where=reported)
         by_agent[f"{REPORTS}{name}"] = reported.sum(axis=1)
-    if simulation.setup.protocol.last_round() == stage:
+    if simulation.experiment.protocol.last_round() == checkpoint:
         by_replicate["no_pooled_fit"] = 1.0 - judge.baselines.pooled_exists()
     first = {}
     if simulation.replicates[0] == 0:
         first["estimates"] = score.estimate[..., 0].copy()
         if recorder.standard_errors is not None:
             first["standard_errors"] = recorder.standard_errors
-        first |= {f"trace.{name}": column for name, column in (ledger.trace(stage) or {}).items()}
+        first |= {
+            f"trace.{name}": column for name, column in (ledger.trace(checkpoint) or {}).items()
+        }
     return Outcome(
-        dict(zip(_SCORES, scores.T, strict=True)) | ledger.over_time(stage),
+        dict(zip(_SCORES, scores.T, strict=True)) | ledger.over_time(checkpoint),
         by_replicate,
-        by_agent | ledger.by_agent(stage),
-        {"bytes": ledger.by_link(stage)},
+        by_agent | ledger.by_agent(checkpoint),
+        {"bytes": ledger.by_link(checkpoint)},
         {"error": score.errors.ravel()},
         first,
     )

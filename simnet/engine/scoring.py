@@ -15,7 +15,7 @@ from simnet.schema.base import Array
 def known_mean(values: Array) -> Array:
     """Over the agents whose value is not NaN."""
     known = ~np.isnan(values)
-    return np.asarray(np.sum(values, axis=0, where=known) / known.sum(axis=0))
+    return np.sum(values, axis=0, where=known) / known.sum(axis=0)
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Score:
 
     @cached_property
     def _difference(self) -> Array:
-        return np.asarray(self.estimate - self.truth)
+        return self.estimate - self.truth
 
     @cached_property
     def errors(self) -> Array:

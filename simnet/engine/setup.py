@@ -6,16 +6,16 @@ from typing import Literal
 
 import numpy as np
 
+from simnet.agent.protocol import Protocol, Situation
 from simnet.data.source import Source
-from simnet.estimation.assumptions import Assume
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
+from simnet.network.powers import WeightPowers
 from simnet.network.routes import Route
 from simnet.network.spanning_tree import SpanningTree
-from simnet.network.spread import Spreads
 from simnet.network.topology import Topology
 from simnet.network.weights import Weights
-from simnet.protocols.base import Protocol, Setting
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
 
 Engine = Literal["agents", "batched"]
@@ -75,8 +75,8 @@ class Network:
         return self._weights
 
     @cached_property
-    def spreads(self) -> Spreads:
-        return Spreads(self.weights)
+    def powers(self) -> WeightPowers:
+        return WeightPowers(self.weights)
 
     @cached_property
     def tree(self) -> SpanningTree:
@@ -107,14 +107,14 @@ class Network:
         return self._framings[route, size]
 
 
-def setting_of(source: Source, network: Network) -> Setting:
-    return Setting(
-        source.family, len(source.theta), network.reliable, source.drifts, lambda: network.spreads
+def situation_of(source: Source, network: Network) -> Situation:
+    return Situation(
+        source.family, len(source.theta), network.reliable, source.drifts, lambda: network.powers
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class Experiment:
     """One simulation. It yields a cell for each of `stops`: the phases up to that step."""
 
     world: World
@@ -132,7 +132,7 @@ class Setup:
         return not (self.network.random or self.protocol.uses_masks() or self.protocol.branches)
 
     @property
-    def stages(self) -> int:
-        """Results are kept apart by stage: for each stop, or for each round."""
+    def checkpoints(self) -> int:
+        """Results are kept apart by checkpoint: for each stop, or for each round."""
         last_round = self.protocol.last_round()
         return len(self.stops) if last_round is None else last_round + 1

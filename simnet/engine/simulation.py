@@ -7,29 +7,29 @@ from collections.abc import Generator
 import numpy as np
 import simpy
 
+from simnet.agent.agent import Agent, Process, T, Wait
 from simnet.data.source import Samples
 from simnet.data.stream import Stream
 from simnet.engine.ledger import Ledger
 from simnet.engine.message import ProtocolError
 from simnet.engine.recorder import Recorder
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.estimation.bounds import Spread
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.spectrum import Interval
-from simnet.protocols.agent import Agent, Process, T, Wait
 from simnet.schema.base import Array
 from simnet.schema.errors import SimnetError
 from simnet.schema.units import NEVER
 
 
 class Simulation(ABC):
-    """One setup on one chunk of replicates."""
+    """One experiment on one chunk of replicates."""
 
-    def __init__(self, setup: Setup, stream: Stream, replicates: range) -> None:
-        self.setup, self.stream, self.replicates = setup, stream, replicates
-        self.ledger = Ledger(setup, len(replicates))
-        self.recorder = Recorder(setup, len(replicates))
+    def __init__(self, experiment: Experiment, stream: Stream, replicates: range) -> None:
+        self.experiment, self.stream, self.replicates = experiment, stream, replicates
+        self.ledger = Ledger(experiment, len(replicates))
+        self.recorder = Recorder(experiment, len(replicates))
 
     @abstractmethod
     def advance(self, step: int | None) -> None:
@@ -50,25 +50,30 @@ class SimulatedAgent(Agent):
     def __init__(
         self, simulation: Simulation, env: simpy.Environment, part: tuple[slice, slice]
     ) -> None:
-        setup, self._stream = simulation.setup, simulation.stream
-        self._setup, self._network, self._env, self._part = setup, setup.network, env, part
+        experiment, self._stream = simulation.experiment, simulation.stream
+        self._experiment, self._network, self._env, self._part = (
+            experiment,
+            experiment.network,
+            env,
+            part,
+        )
         self._recorder, self._ledger = simulation.recorder, simulation.ledger
-        self._step_time = setup.world.step_time
-        self.steps, self.network_size = setup.world.steps, setup.world.agents
+        self._step_time = experiment.world.step_time
+        self.steps, self.network_size = experiment.world.steps, experiment.world.agents
         self.outputs, self.features = self._stream.outputs, self._stream.features
         self.batch = part[0].stop - part[0].start, part[1].stop - part[1].start
-        self.reliable, self.assume = self._network.reliable, setup.world.assume
-        self.gaussian_features = setup.world.source.model is not None
+        self.reliable, self.assume = self._network.reliable, experiment.world.assume
+        self.gaussian_features = experiment.world.source.limits is not None
         topology = self._network.topology
         self.out_degree = topology.out_degree[part[0], None]
         self._incoming = slice(*topology.first_in[[part[0].start, part[0].stop]].tolist())
-        self.step = self._stage = 0
+        self.step = self._checkpoint = 0
         #: The step last asked for, and the first that the stream must still keep.
         self.wanted_step = self.needs_from = 0
         env.process(self._live())
 
     def _live(self) -> Process:
-        program = self._setup.protocol.run(self)
+        program = self._experiment.protocol.run(self)
         if not isinstance(program, Generator):
             raise ProtocolError("run() never waits. Call the agent's operations with `yield from`.")
         yield from program
@@ -91,7 +96,7 @@ class SimulatedAgent(Agent):
         return bool(self._part[0].start <= self._network.tree.root < self._part[0].stop)
 
     def spread(self, rounds: int) -> Spread:
-        return self._network.spreads.after(rounds)
+        return self._network.powers.spread(rounds)
 
     def when(self, wanted: Array, steps: Wait[T]) -> Wait[T | None]:
         if self.reliable and not np.any(self._checked_mask(wanted)):
@@ -124,9 +129,9 @@ class SimulatedAgent(Agent):
         return own.part(slice(root, root + 1), slice(None))
 
     def begin_round(self, number: int) -> None:
-        if not self._stage <= number < self._setup.stages:
+        if not self._checkpoint <= number < self._experiment.checkpoints:
             raise ProtocolError("Rounds must rise, up to the protocol's last_round().")
-        self._stage = number
+        self._checkpoint = number
 
     def publish_standard_errors(self, errors: Array) -> None:
         if self._part[1].start == 0:
@@ -136,12 +141,12 @@ class SimulatedAgent(Agent):
         return self._stream.count(self.step)[self._part].astype(float)
 
     def report(self, name: str, value: Array | float, where: Array | None = None) -> None:
-        self._recorder.report(name, value, where, self._stage, self._part)
+        self._recorder.report(name, value, where, self._checkpoint, self._part)
 
     def report_from_root(self, name: str, value: Array | float, where: Array | None = None) -> None:
         root = self._network.tree.root
         self._recorder.report(
-            name, value, where, self._stage, (slice(root, root + 1), self._part[1])
+            name, value, where, self._checkpoint, (slice(root, root + 1), self._part[1])
         )
 
     def report_coverage(self, samples: Array, where: Array | None = None) -> None:
@@ -158,12 +163,14 @@ class SimulatedAgent(Agent):
         if due > self._env.now:
             yield self._env.timeout(due - self._env.now)
         self.step = self.needs_from = step
-        self._stage = min(bisect_left(self._setup.stops, step), len(self._setup.stops) - 1)
+        self._checkpoint = min(
+            bisect_left(self._experiment.stops, step), len(self._experiment.stops) - 1
+        )
         self._begin_phase(due)
 
     def _checked_mask(self, where: Array | None) -> Array | None:
         """Replicates that share their events can only have one mask among them."""
-        if where is None or not self._setup.shares_events:
+        if where is None or not self._experiment.shares_events:
             return where
         if np.any(where != where[:, :1]):
             raise ProtocolError(

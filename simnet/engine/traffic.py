@@ -83,17 +83,17 @@ class Burst:
 
     @cached_property
     def by_replicate(self) -> Array:
-        return np.asarray(self.counts.sum(axis=1))
+        return self.counts.sum(axis=1)
 
     @cached_property
     def total(self) -> Array:
         """The COUNTERS over all links, as a mean over replicates."""
-        return np.asarray(self.by_replicate.mean(axis=1))
+        return self.by_replicate.mean(axis=1)
 
     @cached_property
     def landed(self) -> Array:
         """The last arrival in each replicate, or −NEVER."""
-        return np.asarray(np.max(self.arrival, (0, 1), where=self.delivered, initial=-NEVER))
+        return np.max(self.arrival, (0, 1), where=self.delivered, initial=-NEVER)
 
     def before(self, time: int) -> Array:
         """`total`, for the transmissions that start before `time`."""
@@ -106,7 +106,7 @@ class Burst:
 
     def bytes_sent(self, header: int) -> Array:
         """For each message, (rounds, links, replicates), with headers and retries."""
-        return np.asarray(np.einsum("tfalr,f->tlr", self._sent, self.framing.payload + header))
+        return np.einsum("tfalr,f->tlr", self._sent, self.framing.payload + header)
 
     @cached_property
     def _transmission_starts(self) -> Array:
@@ -114,9 +114,7 @@ class Burst:
             return self.start[:, None, None]
         held = self._sent * self.framing.slot[:, None]
         in_order = held.reshape(len(held), -1, *held.shape[-2:])
-        return np.asarray(
-            self.start[:, None, None] + (in_order.cumsum(axis=1).reshape(held.shape) - held)
-        )
+        return self.start[:, None, None] + (in_order.cumsum(axis=1).reshape(held.shape) - held)
 
     def _count(self, active: Array, sent: Array, heard: Array) -> Array:
         framing, charged = self.framing, self.framing.route.charged
@@ -138,4 +136,4 @@ class Burst:
 
 
 def _tally(flags: Array, axes: int | tuple[int, ...]) -> Array:
-    return np.asarray(flags.view(np.uint8).sum(axis=axes, dtype=np.int32))
+    return flags.view(np.uint8).sum(axis=axes, dtype=np.int32)

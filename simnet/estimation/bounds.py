@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simnet.estimation.assumptions import Assume
 from simnet.estimation.matrices import batch_first
 from simnet.estimation.solve import inverse, is_definite
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
 
 #: The shares of the risk that may go to the features. Choosing among them uses no data.
@@ -90,7 +90,7 @@ def error_bound(
                 assume.sigma_noise * gaussian_norm(*shape, (1 - share) * risk) * np.sqrt(covariance)
             )
             radii.append(np.where(np.isfinite(covariance), radius, np.inf))
-    return np.asarray(np.min(radii, axis=0))
+    return np.min(radii, axis=0)
 
 
 def _least_eigenvalue(
@@ -99,7 +99,7 @@ def _least_eigenvalue(
     """Of Σ w z zᵀ for standard normal z, after `lost_rows` of the heaviest are set aside."""
     mean_norm = np.sqrt(np.maximum(steps - (lost_rows + 1) * largest, 0))
     shortfall = math.sqrt(largest) * (math.sqrt(features) + _deviation(risk))
-    return np.asarray(np.maximum(mean_norm - shortfall, 0) ** 2)
+    return np.maximum(mean_norm - shortfall, 0) ** 2
 
 
 def _least_of_the_noise(
@@ -113,15 +113,15 @@ def _least_of_the_noise(
     if low < high:
         return _least_eigenvalue(steps, features, spread.largest, risk, features)
     shortfall = np.sqrt(2 * (features + 2) * steps * spread.squares * math.log(features / risk))
-    return np.asarray(
-        np.maximum(_least_eigenvalue(steps, features, spread.largest, risk, 0), steps - shortfall)
+    return np.maximum(
+        _least_eigenvalue(steps, features, spread.largest, risk, 0), steps - shortfall
     )
 
 
 def _greatest_root(steps: Array | float, features: int, spread: Spread, risk: float) -> Array:
     """The root of the greatest eigenvalue of Σ w² z zᵀ."""
-    return np.asarray(
-        np.sqrt(steps * spread.squares) + spread.largest * (math.sqrt(features) + _deviation(risk))
+    return np.sqrt(steps * spread.squares) + spread.largest * (
+        math.sqrt(features) + _deviation(risk)
     )
 
 
@@ -136,7 +136,7 @@ def _by_largest_weight(
     low, high = _sigma_x(assume)
     lost_rows = 0 if assume.mean_norm == 0 and low == high else features
     least = _least_eigenvalue(steps, features, spread.largest, risk, lost_rows)
-    return np.asarray(spread.largest / (low**2 * least))
+    return spread.largest / (low**2 * least)
 
 
 def _by_squared_weights(
@@ -152,7 +152,7 @@ def _by_squared_weights(
     least = low**2 * _least_of_the_noise(steps, features, spread, assume, risk / events)[..., None]
     greatest = (high * _greatest_root(steps, features, spread, risk / events)[..., None]) ** 2
     if assume.mean_norm == 0:
-        return np.asarray((greatest / least**2)[..., 0])
+        return (greatest / least**2)[..., 0]
     cross = high * math.sqrt(w) * gaussian_norm(features, features, risk / events)
     most = np.sqrt(steps)[..., None] * (math.inf if assume.mean_norm is None else assume.mean_norm)
     root_a = np.minimum(np.sqrt(least * _MEAN_GRID), most)
@@ -163,7 +163,7 @@ def _by_squared_weights(
     beyond = np.where(
         root_a[..., -1:] < most, w / np.maximum(root_a[..., -1:] - 2 * cross, 0) ** 2, 0
     )
-    return np.asarray(np.maximum(np.max(above / below**2, axis=-1), beyond[..., 0]))
+    return np.maximum(np.max(above / below**2, axis=-1), beyond[..., 0])
 
 
 def observed_radius(beta: Array, outputs: int, largest: float, risk: float) -> Array:
@@ -177,7 +177,7 @@ def observed_radius(beta: Array, outputs: int, largest: float, risk: float) -> A
     frobenius = outputs * values.sum(axis=-1) + 2 * np.sqrt(
         outputs * level * np.sum(values**2, axis=-1)
     )
-    return np.asarray(np.sqrt(np.minimum(spectral, frobenius + 2 * level * top)))
+    return np.sqrt(np.minimum(spectral, frobenius + 2 * level * top))
 
 
 def observed_radius_by_squares(
@@ -194,9 +194,7 @@ def observed_radius_by_squares(
         math.inf if assume.mean_norm is None else assume.mean_norm
     )
     root = from_means + _sigma_x(assume)[1] * _greatest_root(step, len(beta), spread, feature_risk)
-    return np.asarray(
-        gaussian_norm(outputs, len(beta), risk) * root * _inverse_eigenvalues(beta).max(axis=-1)
-    )
+    return gaussian_norm(outputs, len(beta), risk) * root * _inverse_eigenvalues(beta).max(axis=-1)
 
 
 def _inverse_eigenvalues(beta: Array) -> Array:

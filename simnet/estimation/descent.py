@@ -49,7 +49,7 @@ class Descent:
     @property
     def failed(self) -> Array:
         """No step could be taken, or the last was longer than the first."""
-        return np.asarray(~self.converged & (self._stuck | (self._last > self._first)))
+        return ~self.converged & (self._stuck | (self._last > self._first))
 
     def advance(
         self, gradient: Array, curvature: Array, rule: Rule, where: Array, complete: Array
@@ -78,11 +78,11 @@ class Descent:
         self._first = np.where(np.isnan(self._first), self._last, self._first)
 
     def _size(self, gradient: Array, step: Array) -> Array:
-        return np.asarray(np.sqrt(np.abs(dot(gradient, step)) / self.dispersion))
+        return np.sqrt(np.abs(dot(gradient, step)) / self.dispersion)
 
     def _length(self, step: Array) -> Array:
         """By the largest curvature seen so far, which does not fade as θ runs away."""
-        return np.asarray(np.sqrt(dot(self._stiffest, step**2) / self.dispersion))
+        return np.sqrt(dot(self._stiffest, step**2) / self.dispersion)
 
     def _is_short(self, step: Array) -> Array:
         return self._length(step) <= max(self._tolerance, 0.3)

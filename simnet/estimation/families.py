@@ -59,7 +59,7 @@ class Binary(Family):
     least_loss = math.log(2)  # What a single row on the wrong side would cost.
 
     def admits(self, y: Array) -> Array:
-        return np.asarray((y == 0) | (y == 1))
+        return (y == 0) | (y == 1)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Exponential(Family):
         return scaled - eta, scaled - 1, scaled
 
     def sample(self, eta: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.standard_exponential(eta.shape) * np.exp(-eta))
+        return rng.standard_exponential(eta.shape) * np.exp(-eta)
 
     def first_guess(self, mean: Array) -> Array:
         return 0 - np.log(np.where(mean > 0, mean, 1))
@@ -147,11 +147,11 @@ class ExponentialRate(Family):
         return scaled - k * np.log(theta), k * (scaled - 1) / theta, curvature
 
     def sample(self, eta: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.standard_exponential(eta.shape) / eta**self.power)
+        return rng.standard_exponential(eta.shape) / eta**self.power
 
     def first_guess(self, mean: Array) -> Array:
         """The exact fit."""
-        return np.asarray(np.where(mean > 0, mean, 1) ** (-1 / self.power))
+        return np.where(mean > 0, mean, 1) ** (-1 / self.power)
 
 
 GAUSSIAN = Gaussian()

@@ -190,7 +190,7 @@ class Likelihood:
     def _is_settled(self, theta: Array, step: Array, chosen: Array) -> Array:
         reach = self._reach[:, chosen]
         size = self.family.unit + dot(reach, np.abs(theta))
-        return np.asarray(dot(reach, np.abs(step)) <= self.settled * size)
+        return dot(reach, np.abs(step)) <= self.settled * size
 
     def part(self, workers: slice, replicates: slice) -> "Likelihood":
         at = replicates, workers

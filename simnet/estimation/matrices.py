@@ -6,15 +6,15 @@ from simnet.schema.base import Array
 
 
 def dot(first: Array, second: Array) -> Array:
-    return np.asarray(np.einsum("i...,i...->...", first, second))
+    return np.einsum("i...,i...->...", first, second)
 
 
 def apply(matrix: Array, vector: Array) -> Array:
-    return np.asarray(np.einsum("ij...,j...->i...", matrix, vector))
+    return np.einsum("ij...,j...->i...", matrix, vector)
 
 
 def product(first: Array, second: Array) -> Array:
-    return np.asarray(np.einsum("ij...,jk...->ik...", first, second))
+    return np.einsum("ij...,jk...->ik...", first, second)
 
 
 def transposed(matrix: Array) -> Array:
@@ -22,7 +22,7 @@ def transposed(matrix: Array) -> Array:
 
 
 def diagonal(matrix: Array) -> Array:
-    return np.asarray(np.einsum("ii...->i...", matrix))
+    return np.einsum("ii...->i...", matrix)
 
 
 def congruent(factor: Array, symmetric: Array) -> Array:
@@ -66,4 +66,4 @@ def invert(regular: Array) -> Array:
 def log_determinant(symmetric: Array) -> Array:
     """With a slight ridge, so that it also grows while the matrix is singular."""
     ridge = np.eye(len(symmetric))[..., None, None] * (1e-9 * diagonal(symmetric) + 1e-100)
-    return np.asarray(np.linalg.slogdet(batch_first(symmetric + ridge))[1])
+    return np.linalg.slogdet(batch_first(symmetric + ridge))[1]

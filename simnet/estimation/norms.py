@@ -6,7 +6,7 @@ from simnet.schema.base import Array
 
 
 def squared_frobenius(matrices: Array) -> Array:
-    return np.asarray(np.einsum("ln...,ln...->...", matrices, matrices))
+    return np.einsum("ln...,ln...->...", matrices, matrices)
 
 
 def spectral_norm(matrices: Array) -> Array:
@@ -14,25 +14,23 @@ def spectral_norm(matrices: Array) -> Array:
     if matrices.shape[0] > matrices.shape[1]:
         matrices = matrices.swapaxes(0, 1)
     if len(matrices) == 1:
-        return np.asarray(np.sqrt(squared_frobenius(matrices)))
+        return np.sqrt(squared_frobenius(matrices))
     if matrices.shape[:2] == (2, 2):
         # The sum of the moduli of its rotation and its reflection; the commonest case by far.
         (a, b), (c, d) = matrices
-        return np.asarray((_modulus(a + d, b - c) + _modulus(a - d, b + c)) / 2)
+        return (_modulus(a + d, b - c) + _modulus(a - d, b + c)) / 2
     if len(matrices) == 2:
         first, second = np.einsum("ln...,ln...->l...", matrices, matrices)
         cross = np.einsum("n...,n...->...", *matrices)
-        return np.asarray(np.sqrt((first + second) / 2 + _modulus((first - second) / 2, cross)))
+        return np.sqrt((first + second) / 2 + _modulus((first - second) / 2, cross))
     if len(matrices) == 3:
-        return np.asarray(
-            np.sqrt(_top_of_three(np.einsum("in...,jn...->ij...", matrices, matrices)))
-        )
+        return np.sqrt(_top_of_three(np.einsum("in...,jn...->ij...", matrices, matrices)))
     each = np.ascontiguousarray(np.moveaxis(matrices, (0, 1), (-2, -1))).reshape(
         -1, *matrices.shape[:2]
     )
     tile = max(1, 2**15 // each[0].size)
     tops = [_top_by_squaring(each[first : first + tile]) for first in range(0, len(each), tile)]
-    return np.asarray(np.sqrt(np.concatenate(tops)).reshape(matrices.shape[2:]))
+    return np.sqrt(np.concatenate(tops)).reshape(matrices.shape[2:])
 
 
 def _modulus(real: Array, imaginary: Array) -> Array:
@@ -40,7 +38,7 @@ def _modulus(real: Array, imaginary: Array) -> Array:
     real *= real
     imaginary *= imaginary
     real += imaginary
-    return np.asarray(np.sqrt(real))
+    return np.sqrt(real)
 
 
 def _top_of_three(gram: Array) -> Array:
@@ -51,7 +49,7 @@ def _top_of_three(gram: Array) -> Array:
     spread = np.sqrt((a * a + b * b + c * c + 2 * (d * d + e * e + f * f)) / 6)
     determinant = a * (b * c - f * f) - d * (d * c - f * e) + e * (d * f - b * e)
     cosine = np.clip(determinant / (2 * spread * spread * spread + 1e-300), -1, 1)
-    return np.asarray(mean + 2 * spread * np.cos(np.arccos(cosine) / 3))
+    return mean + 2 * spread * np.cos(np.arccos(cosine) / 3)
 
 
 def _top_by_squaring(each: Array) -> Array:
@@ -70,4 +68,4 @@ def _top_by_squaring(each: Array) -> Array:
     purity = np.einsum("bij,bij->b", power, power) / trace**2
     close = (purity < 1 - 1e-8) & np.isfinite(top)
     top[close] = np.linalg.eigvalsh(gram[close])[:, -1]
-    return np.asarray(top)
+    return top

@@ -60,6 +60,6 @@ def from_triangle(numbers: Array) -> Array:
 def from_lower_triangle(numbers: Array) -> Array:
     """The lower triangular matrices whose transposes gave these `triangle` numbers."""
     symmetric = from_triangle(numbers)
-    return np.asarray(
-        symmetric * np.tri(len(symmetric)).reshape(symmetric.shape[:2] + (1,) * (numbers.ndim - 1))
+    return symmetric * np.tri(len(symmetric)).reshape(
+        symmetric.shape[:2] + (1,) * (numbers.ndim - 1)
     )

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from simnet.estimation.assumptions import Assume
 from simnet.estimation.matrices import apply, diagonal
 from simnet.estimation.solve import EPSILON, inverse
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
 
 
@@ -18,7 +18,7 @@ def sum_rounding(additions: float) -> float:
 def signal_size(theta: Array, beta: Array) -> Array:
     """‖|Θ| d‖ with d = √diag β: how large the terms of Θx are before they cancel."""
     scale = np.sqrt(np.abs(diagonal(beta)))
-    return np.asarray(np.linalg.norm(apply(np.abs(theta), scale), axis=0))
+    return np.linalg.norm(apply(np.abs(theta), scale), axis=0)
 
 
 def observed_rounding(theta: Array, beta: Array, additions: int) -> Array:

@@ -80,7 +80,7 @@ class SafeDescent(Descent):
     @property
     def failed(self) -> Array:
         """No step could be taken: no loss was finite, or the pooled Hessian is singular."""
-        return np.asarray(~self.converged & self._stuck)
+        return ~self.converged & self._stuck
 
     def safely_advance(
         self, losses: Losses, gradient: Array, curvature: Array, rule: Rule, where: Array
@@ -151,14 +151,14 @@ class SafeDescent(Descent):
         self._most_rows = np.maximum(self._most_rows, losses.rows * where)
         self._short_of_quorum = (self._short_of_quorum + 1) * ~self._has_quorum(losses.rows)
         enough = (self._short_of_quorum == 0) | (self._short_of_quorum >= _PATIENCE)
-        return np.asarray(where & self.active & enough & (losses.rows > 0))
+        return where & self.active & enough & (losses.rows > 0)
 
     def _has_quorum(self, rows: Array) -> Array:
-        return np.asarray(rows >= _QUORUM * self._most_rows)
+        return rows >= _QUORUM * self._most_rows
 
     def _same_rows(self, losses: Losses) -> Array:
         """Whether, as far as counts can tell, the anchor's gradient was of the same workers."""
-        return np.asarray((losses.rows == self._most_rows) & (losses.rows == self._anchor_rows))
+        return (losses.rows == self._most_rows) & (losses.rows == self._anchor_rows)
 
     def _loss_at_anchor(self, losses: Losses) -> Array:
         if losses.anchor is None:
@@ -168,7 +168,7 @@ class SafeDescent(Descent):
     def _slope(self, losses: Losses) -> Array:
         """Of the loss of these rows, from the anchor towards the trial."""
         share = losses.rows / np.maximum(self._anchor_rows, 1)
-        return np.asarray(share * dot(self._anchor_gradient, self.theta - self.anchor))
+        return share * dot(self._anchor_gradient, self.theta - self.anchor)
 
     def _is_no_worse(self, losses: Losses) -> Array:
         """The estimate of more rows is expected to cost these up to p/2 of their loss."""
@@ -177,7 +177,7 @@ class SafeDescent(Descent):
         # Those who are missing may be the only ones whom the step harms.
         promised = np.where(losses.complete, 0, np.fmin(self._slope(losses), 0))
         limit = before + slack + _SUFFICIENT_FALL * promised
-        return np.asarray(np.isfinite(losses.trial) & (losses.trial <= limit))
+        return np.isfinite(losses.trial) & (losses.trial <= limit)
 
     def _accept(self, losses: Losses, where: Array) -> None:
         self.anchor = np.where(where, self.theta, self.anchor)
@@ -211,7 +211,7 @@ class SafeDescent(Descent):
         image = apply(self._moments, step)
         change = np.sqrt(np.abs(dot(step, image))) + 1e-300
         homeward = dot(self.theta, image) / change
-        return np.asarray(step / np.maximum(1, change / np.maximum(_TRUSTED_ETA, homeward)))
+        return step / np.maximum(1, change / np.maximum(_TRUSTED_ETA, homeward))
 
     def _worth_moving(self, size: Array, rows: Array, where: Array) -> Array:
         """By chance alone, a share c of the rows asks for a step of size √(p (1 − c)).
@@ -225,7 +225,7 @@ class SafeDescent(Descent):
         far = size > 2 * chance
         moves = where & ((rows >= self._trial_rows) | (far & (size < self._reach)))
         self._reach = np.where(moves, size / 2, self._reach * (1 + (where & far)))
-        return np.asarray(moves)
+        return moves
 
     def _learn_noise(self, losses: Losses, curvature: Array, where: Array) -> None:
         """σ², but no less than rounding can resolve, so that a perfect fit converges too."""

@@ -114,7 +114,7 @@ def _factor_each(sums: Array, theta: Array) -> Array:
         theta[...] = (np.linalg.solve(beta, alpha) / scale).T
     except np.linalg.LinAlgError:
         return np.zeros(len(beta), bool)
-    return np.asarray(pivots.min(axis=1) > _SAFE_PIVOT)
+    return pivots.min(axis=1) > _SAFE_PIVOT
 
 
 def rank_tolerance(features: int) -> float:
@@ -147,11 +147,11 @@ def _by_eigenvalues(sums: Array, outputs: int, features: int) -> tuple[Array, Ar
 def standard_errors(hessian: Array) -> Array:
     """√diag(H⁻¹), or NaN where H is not positive definite."""
     variances = np.einsum("ii...->i...", inverse(hessian))
-    return np.asarray(np.sqrt(np.where(is_definite(hessian), variances, np.nan)))
+    return np.sqrt(np.where(is_definite(hessian), variances, np.nan))
 
 
 def noise_level(squares: Array, explained: Array | float, rows: Array, parameters: int) -> Array:
     """The usual estimate of σ, or NaN if rows are too few or the difference is lost to rounding."""
     residual = squares - explained
     known = (rows > parameters) & (residual >= 1e-12 * explained)
-    return np.asarray(np.sqrt(np.where(known, residual, np.nan) / np.maximum(rows - parameters, 1)))
+    return np.sqrt(np.where(known, residual, np.nan) / np.maximum(rows - parameters, 1))

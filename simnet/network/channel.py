@@ -101,4 +101,4 @@ class Channel:
             onset = np.minimum(1, loss / np.maximum(burst * (1 - loss), 1e-300))
             following = np.where(passed, onset, 1 - 1 / length)
             self._risk[way][links] = np.where(tried, following, risk)
-        return np.asarray(tried & passed)
+        return tried & passed

@@ -25,7 +25,7 @@ class Churn(Section):
 class Fault(Section):
     """An outage, or with `slow`, an agent all of whose messages take that much longer."""
 
-    misnomers: ClassVar = {"start": "from", "to": "until", "end": "until", "node": "agent"}
+    mistaken_keys: ClassVar = {"start": "from", "to": "until", "end": "until", "node": "agent"}
 
     agent: Name | None = None
     link: tuple[Name, Name] | None = None
@@ -65,12 +65,12 @@ class _Spans:
 
     def _place(self, owners: Array, times: Array) -> Array:
         rank = self._times.searchsorted(times, "right")
-        return np.asarray(owners[:, None] * (len(self._times) + 1) + rank)
+        return owners[:, None] * (len(self._times) + 1) + rank
 
     def cover(self, owners: Array, times: Array) -> Array:
         if not len(self._ends):
             return np.zeros(times.shape, bool)
-        return np.asarray(self._open[self._ends.searchsorted(self._place(owners, times), "right")])
+        return self._open[self._ends.searchsorted(self._place(owners, times), "right")]
 
 
 class FaultPlan:
@@ -136,7 +136,7 @@ class _Spells:
         stride = len(self._switches)
         while stride := stride // 2:
             passed += stride * (self._switches[passed + stride, agents[:, None], columns] <= times)
-        return np.asarray((passed % 2 == 1) ^ self._starts_down[agents])
+        return (passed % 2 == 1) ^ self._starts_down[agents]
 
     def _double(self, expected: float) -> None:
         if max(2 * len(self._switches), expected) * self._keys.size > MAX_SPELLS:
@@ -181,7 +181,7 @@ class Outages:
     def cut(self, links: Array, times: Array) -> Array:
         """Whether a message that starts then cannot be heard."""
         deaf = self.down(self._plan.topology.receiver[links], times)
-        return np.asarray(deaf | self._plan.link_spans.cover(links, times))
+        return deaf | self._plan.link_spans.cover(links, times)
 
     def awake(self, times: Array, agents: Array) -> Array:
         """Where agents are up at rising times, of shape (times, agents, replicates)."""

@@ -48,7 +48,7 @@ class LinkTable:
     def airtime(self, size: Array | int, links: Array) -> Array:
         if self.link.spreading_factor:
             return lora_airtime(size, self.link.spreading_factor) + np.zeros_like(self.loss[links])
-        return np.asarray(np.rint(size * 8.0 * NANOSECONDS / self.bandwidth[links]))
+        return np.rint(size * 8.0 * NANOSECONDS / self.bandwidth[links])
 
     def frames(self, size: int) -> int:
         return max(1, -(-size // (self.link.max_payload or max(size, 1))))
@@ -132,4 +132,4 @@ class Framing:
     @cached_property
     def soonest(self) -> Array:
         """How long the message takes on each link, with no queue, loss or jitter."""
-        return np.asarray((self.slot.cumsum(axis=0) - self.slot + self.flight).max(axis=0))
+        return (self.slot.cumsum(axis=0) - self.slot + self.flight).max(axis=0)

@@ -13,7 +13,7 @@ Bytes = Annotated[Whole, Field(le=10**9)]
 
 
 class Link(Section):
-    misnomers: ClassVar = {"delay": "latency", "rate": "bandwidth", "mtu": "max_payload"}
+    mistaken_keys: ClassVar = {"delay": "latency", "rate": "bandwidth", "mtu": "max_payload"}
 
     preset: str | None = None
     latency: Seconds = 0.0

@@ -61,4 +61,4 @@ def lora_airtime(size: Array | int, spreading_factor: int) -> Array:
     """
     bits_per_block = 4 * (spreading_factor - 2 * (spreading_factor >= 11))
     blocks = np.maximum(0, -((4 * spreading_factor - 44 - 8 * np.asarray(size)) // bits_per_block))
-    return np.asarray((81 + 20 * blocks) * 2**spreading_factor * 2000)
+    return (81 + 20 * blocks) * 2**spreading_factor * 2000

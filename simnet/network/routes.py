@@ -55,11 +55,11 @@ class Route:
 
     @cached_property
     def sender(self) -> Array:
-        return np.asarray(self.topology.sender[self.links])
+        return self.topology.sender[self.links]
 
     @cached_property
     def receiver(self) -> Array:
-        return np.asarray(self.topology.receiver[self.links])
+        return self.topology.receiver[self.links]
 
     @cached_property
     def depth(self) -> int:

@@ -181,7 +181,7 @@ class Topology:
 class Graph(Kind):
     """The `graph` section of a scenario."""
 
-    misnomers: ClassVar = {"m": "agents", "n": "agents", "nodes": "agents", "size": "agents"}
+    mistaken_keys: ClassVar = {"m": "agents", "n": "agents", "nodes": "agents", "size": "agents"}
 
     def keeps_largest(self) -> bool:
         """Whether a disconnected graph gives its largest part, instead of being refused."""

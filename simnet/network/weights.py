@@ -47,7 +47,7 @@ class Weights:
 
 def metropolis(topology: Topology) -> Array:
     degree = topology.out_degree
-    return np.asarray(1 / (1 + np.maximum(degree[topology.sender], degree[topology.receiver])))
+    return 1 / (1 + np.maximum(degree[topology.sender], degree[topology.receiver]))
 
 
 def max_degree(topology: Topology) -> Array:

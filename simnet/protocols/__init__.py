@@ -1,33 +1,7 @@
-"""One protocol a file, and the Agent interface they are written to. Importing registers them."""
+"""One protocol a file. Importing this package registers them all."""
 
-from simnet.protocols import (
-    aee,
-    consensus,
-    csl,
-    diffusion_lms,
-    diffusion_rls,
-    gossip,
-    innovations,
-    newton,
-    pooling,
-    push_sum,
-    residual,
-    tracking,
-    tree,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "aee",
-    "consensus",
-    "csl",
-    "diffusion_lms",
-    "diffusion_rls",
-    "gossip",
-    "innovations",
-    "newton",
-    "pooling",
-    "push_sum",
-    "residual",
-    "tracking",
-    "tree",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from simnet.agent.agent import Agent, Process
+from simnet.agent.codecs import COUNTS, FLOAT64
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.matrices import apply, dot
 from simnet.estimation.packing import from_triangle, triangle
 from simnet.estimation.solve import noise_level, solve_definite, standard_errors
-from simnet.network.codecs import COUNTS, FLOAT64
-from simnet.protocols.agent import Agent, Process
-from simnet.protocols.coordinated import Coordinated, announce, frontier_line
+from simnet.protocols.parts.coordinated import Coordinated, announce, frontier_line
 
 
 class Aee(Coordinated):

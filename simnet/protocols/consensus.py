@@ -5,12 +5,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
+from simnet.agent.agent import Agent, Process, Wait
+from simnet.agent.codecs import FLOAT64, AnyCodec
+from simnet.agent.protocol import Situation
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import FLOAT64, AnyCodec
-from simnet.protocols.agent import Agent, Process, Wait
-from simnet.protocols.base import Setting
-from simnet.protocols.certified import Certifier, Target
-from simnet.protocols.memory import Forgetful, Memory
+from simnet.protocols.parts.certified import Certifier, Target
+from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import AS_SETTINGS, Count, Whole, also_accepts
 from simnet.schema.errors import InputError
 
@@ -101,16 +101,16 @@ class Consensus(Forgetful):
     def last_step(self, steps: int) -> int:
         return steps if self.goal else super().last_step(steps)
 
-    def check(self, setting: Setting) -> None:
-        super().check(setting)
-        if self.chebyshev and not setting.reliable:
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        if self.chebyshev and not situation.reliable:
             raise InputError("needs links without loss or faults. Remove it.", "chebyshev")
-        for obstacle in self.obstacles_to_bounds(setting) if self.goal else ():
+        for obstacle in self.obstacles_to_bounds(situation) if self.goal else ():
             raise InputError(f"cannot be certified: {obstacle}. Give a step instead.", "stop")
 
-    def obstacles_to_bounds(self, setting: Setting) -> Iterator[str]:
-        yield from setting.obstacles_to_bounds(self.codec, self.forgetting)
+    def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
+        yield from situation.obstacles_to_bounds(self.codec, self.forgetting)
         if self.chebyshev or self.blend:
             yield "the bounds do not cover chebyshev or blend"
-        elif not setting.spreads().nonnegative(self.rounds):
+        elif not situation.powers().nonnegative(self.rounds):
             yield "W^T may have negative entries (use metropolis weights, or more rounds)"

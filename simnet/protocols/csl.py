@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from simnet.agent.agent import Agent, Wait
+from simnet.agent.codecs import COUNTS, FLOAT64
 from simnet.estimation.descent import Rule
 from simnet.estimation.likelihood import Fit, Likelihood
-from simnet.network.codecs import COUNTS, FLOAT64
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.coordinated import Pilot, frontier_line
-from simnet.protocols.rounds import InRounds, own_curvature
-from simnet.protocols.uplink import Asked, Totals
+from simnet.protocols.parts.coordinated import Pilot, frontier_line
+from simnet.protocols.parts.rounds import InRounds, own_curvature
+from simnet.protocols.parts.uplink import Asked, Totals
 from simnet.schema.base import Array, NonNegative
 
 

@@ -1,5 +1,5 @@
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.stochastic_gradient import StochasticGradient
+from simnet.agent.agent import Agent, Wait
+from simnet.protocols.parts.stochastic_gradient import StochasticGradient
 from simnet.schema.base import Array
 
 

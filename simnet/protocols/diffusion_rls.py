@@ -1,11 +1,11 @@
 import numpy as np
 
+from simnet.agent.agent import Agent, Process
+from simnet.agent.codecs import FLOAT64, AnyCodec
 from simnet.estimation.matrices import product
 from simnet.estimation.packing import pack
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import FLOAT64, AnyCodec
-from simnet.protocols.agent import Agent, Process
-from simnet.protocols.memory import Forgetful, Memory
+from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count, NonNegative
 
 _SETTLING = 4

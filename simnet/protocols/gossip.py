@@ -4,10 +4,10 @@ from itertools import chain
 
 import numpy as np
 
+from simnet.agent.agent import Process, SingleAgent
+from simnet.agent.protocol import Scheduled
 from simnet.estimation.packing import positions
 from simnet.estimation.sums import Sums
-from simnet.protocols.agent import Process, SingleAgent
-from simnet.protocols.base import Scheduled
 from simnet.schema.base import Array, Count
 
 #: A share below this part of a running total is mostly that total's rounding error.

@@ -2,8 +2,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.stochastic_gradient import StochasticGradient
+from simnet.agent.agent import Agent, Wait
+from simnet.protocols.parts.stochastic_gradient import StochasticGradient
 from simnet.schema.base import Array, NonNegative
 
 

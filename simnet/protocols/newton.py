@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from simnet.agent.agent import Agent, Wait
+from simnet.agent.codecs import FLOAT64, AnyCodec, Codec, Significant
 from simnet.estimation.descent import Rule, newton_step
 from simnet.estimation.likelihood import Likelihood
-from simnet.network.codecs import FLOAT64, AnyCodec, Codec, Significant
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.coordinated import Pilot, frontier_line
-from simnet.protocols.rounds import InRounds, own_curvature
-from simnet.protocols.uplink import Asked, Totals
+from simnet.protocols.parts.coordinated import Pilot, frontier_line
+from simnet.protocols.parts.rounds import InRounds, own_curvature
+from simnet.protocols.parts.uplink import Asked, Totals
 from simnet.schema.base import Array, Count, KeyedProblem
 
 

@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from simnet.agent.agent import Agent, Process
+from simnet.agent.codecs import COUNTS, FLOAT64
+from simnet.agent.protocol import Situation
 from simnet.estimation.families import GAUSSIAN, ExponentialRate
 from simnet.estimation.matrices import dot
 from simnet.estimation.packing import from_triangle, triangle
 from simnet.estimation.solve import noise_level, solve_definite, standard_errors
-from simnet.network.codecs import COUNTS, FLOAT64
-from simnet.protocols.agent import Agent, Process
-from simnet.protocols.base import Setting
-from simnet.protocols.coordinated import Coordinated, announce
+from simnet.protocols.parts.coordinated import Coordinated, announce
 from simnet.schema.errors import InputError
 
 
@@ -24,10 +24,12 @@ class Pooling(Coordinated):
     #: It has no safeguard to turn off; the key lets one sweep cover all the paper's variants.
     literal: bool = False
 
-    def check(self, setting: Setting) -> None:
-        super().check(setting)
-        if setting.family != GAUSSIAN and not isinstance(setting.family, ExponentialRate):
-            problem = f"{setting.family.name} regression has no sufficient statistic of fixed size."
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        if situation.family != GAUSSIAN and not isinstance(situation.family, ExponentialRate):
+            problem = (
+                f"{situation.family.name} regression has no sufficient statistic of fixed size."
+            )
             raise InputError(f"{problem} Use newton.", "kind")
 
     def run(self, agent: Agent) -> Process:

@@ -1,8 +1,8 @@
 import numpy as np
 
+from simnet.agent.agent import Agent, Process
 from simnet.estimation.packing import positions
-from simnet.protocols.agent import Agent, Process
-from simnet.protocols.memory import Forgetful, Memory
+from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count
 
 #: A share below this part of an agent's own sums is mostly the rounding error of the totals.

@@ -3,11 +3,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from simnet.estimation.matrices import apply, congruent, diagonal, product, transposed
-from simnet.estimation.packing import from_lower_triangle, from_triangle, triangle
-from simnet.estimation.refinement import AFRESH, AGAIN, CURVATURE_BITS, DONE, REFRESH, Refinement
-from simnet.estimation.sums import Sums
-from simnet.network.codecs import (
+from simnet.agent.agent import Agent, Process, Wait
+from simnet.agent.codecs import (
     COUNTS,
     FLAG,
     FLOAT64,
@@ -15,9 +12,19 @@ from simnet.network.codecs import (
     SharedExponent,
     Significant,
 )
-from simnet.protocols.agent import Agent, Process, Wait
-from simnet.protocols.base import Rooted
-from simnet.protocols.memory import Forgetful, Memory
+from simnet.agent.protocol import Rooted
+from simnet.estimation.matrices import apply, congruent, diagonal, product, transposed
+from simnet.estimation.packing import from_lower_triangle, from_triangle, triangle
+from simnet.estimation.sums import Sums
+from simnet.protocols.parts.memory import Forgetful, Memory
+from simnet.protocols.parts.refinement import (
+    AFRESH,
+    AGAIN,
+    CURVATURE_BITS,
+    DONE,
+    REFRESH,
+    Refinement,
+)
 from simnet.schema.base import Array, Count, Positive
 
 _COARSE, _FINE = Significant(bits=8), Significant(bits=CURVATURE_BITS)

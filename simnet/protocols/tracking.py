@@ -1,7 +1,7 @@
+from simnet.agent.agent import Agent, Process
+from simnet.agent.codecs import FLOAT64, AnyCodec
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import FLOAT64, AnyCodec
-from simnet.protocols.agent import Agent, Process
-from simnet.protocols.memory import Forgetful, Memory
+from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count
 
 

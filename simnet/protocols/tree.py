@@ -4,12 +4,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from simnet.agent.agent import Agent, Process, Wait
+from simnet.agent.codecs import COUNTS, FLAG, FLOAT64, AnyCodec
+from simnet.agent.protocol import Rooted, Situation
 from simnet.estimation.matrices import log_determinant
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import COUNTS, FLAG, FLOAT64, AnyCodec
-from simnet.protocols.agent import Agent, Process, Wait
-from simnet.protocols.base import Rooted, Setting
-from simnet.protocols.memory import Forgetful, Memory
+from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Array, Number
 from simnet.schema.errors import InputError
 
@@ -59,8 +59,8 @@ class Tree(Forgetful, Rooted):
         agent.publish(down.value, where=down.arrived)
         return down.arrived
 
-    def check(self, setting: Setting) -> None:
-        super().check(setting)
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
         if self.trigger and self.forgetting < 1:
             raise InputError(
                 "never fires under forgetting, where det β levels off. Remove one.", "trigger"
@@ -72,7 +72,7 @@ class Tree(Forgetful, Rooted):
     def uses_masks(self) -> bool:
         return self.trigger is not None
 
-    def obstacles_to_bounds(self, setting: Setting) -> Iterator[str]:
-        yield from setting.obstacles_to_bounds(self.codec, self.forgetting)
+    def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
+        yield from situation.obstacles_to_bounds(self.codec, self.forgetting)
         if self.trigger:
             yield "a trigger's phases are not known in advance"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import orjson
 
+from simnet.io.files import atomically
 from simnet.schema.base import Array
-from simnet.schema.files import atomically
 
 _BLOCK_ROWS = 5_000
 #: Stands for infinity, which JSON lacks.

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from simnet.io.files import atomically
 from simnet.report.labels import METRICS
 from simnet.schema.errors import InputError
-from simnet.schema.files import atomically
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

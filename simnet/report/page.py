@@ -9,13 +9,13 @@ import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
+from simnet.io.files import readable
 from simnet.report.choose import best_row, worth_having
 from simnet.report.console import shown_columns
 from simnet.report.figures import save_figure
 from simnet.report.labels import amount, number
 from simnet.report.results import Results
 from simnet.report.series import row_label
-from simnet.schema.files import readable
 
 _MOST_ROWS = 2000
 _ALSO_SHOWN = (

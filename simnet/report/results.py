@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simnet.engine.outcome import Columns, stack
+from simnet.io.files import atomically, readable
 from simnet.report.choose import View, best_of_each_protocol, best_row, finding
 from simnet.report.csv_files import read_csv, write_csv
 from simnet.report.labels import number, settings_label
@@ -21,7 +22,6 @@ from simnet.report.manifest import (
     remove_files,
     write_manifest,
 )
-from simnet.schema.files import atomically, readable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

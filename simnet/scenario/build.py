@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from simnet.engine.setup import Network, World, setting_of
-from simnet.estimation.assumptions import Assume
+from simnet.engine.setup import Network, World, situation_of
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
 from simnet.network.topology import Topology
@@ -12,6 +11,7 @@ from simnet.network.weights import build_weights
 from simnet.scenario.keys import Keys, digest
 from simnet.scenario.limits import check_limits
 from simnet.scenario.model import Scenario
+from simnet.schema.assumptions import Assume
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import nanoseconds
 
@@ -62,8 +62,8 @@ class Builder:
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
         with under("protocol"):
-            protocol.check(setting_of(source, network))
-        assume = scenario.assume or source.model or _NOTHING_KNOWN
+            protocol.check(situation_of(source, network))
+        assume = scenario.assume or source.limits or _NOTHING_KNOWN
         every = scenario.record_every or default_record_every(steps)
         settled = {"steps": steps, "record_every": every}
         if protocol.last_round() is not None:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from simnet.agent.protocol import Scheduled
 from simnet.engine.setup import Network, World
-from simnet.protocols.base import Scheduled
 from simnet.scenario.build import Builder
 from simnet.scenario.document import Document, replaced, split_key
 from simnet.scenario.keys import Keys

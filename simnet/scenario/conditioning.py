@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from simnet.data.pooled_fit import WORST_CONDITION, pooled_fit
 from simnet.data.synthetic import SyntheticSource
 from simnet.estimation.families import GAUSSIAN
-from simnet.estimation.pooled_fit import WORST_CONDITION, pooled_fit
 from simnet.schema.base import Array
 from simnet.schema.errors import under
 
@@ -66,6 +66,4 @@ def _independent(means: Array, fixed: Array) -> Array:
     from scipy.linalg import qr
 
     columns = means[fixed].T / np.linalg.norm(means[fixed], axis=1)
-    return np.asarray(
-        fixed[qr(columns, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(columns)]]
-    )
+    return fixed[qr(columns, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(columns)]]

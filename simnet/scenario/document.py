@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from simnet.io.files import read_text
 from simnet.scenario.model import explain
 from simnet.scenario.yaml_text import parse_yaml
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError, Key
-from simnet.schema.files import read_text
 
 MAX_SCENARIO_BYTES = 20_000_000
 

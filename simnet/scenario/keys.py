@@ -12,11 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from simnet.protocols.base import Protocol, Scheduled
+from simnet.agent.protocol import Protocol, Scheduled
+from simnet.io.files import MAX_FILE_BYTES
 from simnet.scenario.own_code import OwnCode
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError
-from simnet.schema.files import MAX_FILE_BYTES
 
 _MOST_FILES_IN_FOLDER = 10_000
 

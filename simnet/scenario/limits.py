@@ -3,13 +3,13 @@
 import math
 from collections.abc import Collection
 
+from simnet.agent.protocol import Protocol
 from simnet.data.synthetic import SyntheticSource
 from simnet.engine.forecast import first_messages
 from simnet.engine.setup import Network, World
 from simnet.estimation.packing import packed_size
 from simnet.network.faults import MAX_SPELLS
 from simnet.network.framing import MAX_ATTEMPTS, MAX_FRAMES, Framing, LinkTable
-from simnet.protocols.base import Protocol
 from simnet.protocols.gossip import Gossip
 from simnet.protocols.push_sum import PushSum
 from simnet.scenario.conditioning import check_conditioning

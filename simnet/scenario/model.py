@@ -5,13 +5,15 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+import simnet.network.graphs
+import simnet.protocols  # noqa: F401  Importing registers the built-in kinds.
+from simnet.agent.protocol import Protocol
 from simnet.data.source import Data
-from simnet.estimation.assumptions import Assume
 from simnet.network.faults import Fault
 from simnet.network.link import Link
 from simnet.network.topology import Graph
 from simnet.network.weights import WeightRule
-from simnet.protocols.base import Protocol
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import AS_SETTINGS, Count, Name, Positive, Section, Whole, one_of
 from simnet.schema.errors import InputError
 from simnet.schema.units import PositiveSeconds
@@ -30,8 +32,8 @@ class Plot(Section):
 class Scenario(Section):
     """One cell. `steps`, `replicates` and `record_every` are settled once the data are read."""
 
-    misnomers: ClassVar = {
-        **{word: f"protocol.{key}" for word, key in Protocol.misnomers.items()},
+    mistaken_keys: ClassVar = {
+        **{word: f"protocol.{key}" for word, key in Protocol.mistaken_keys.items()},
         **{key: f"protocol.{key}" for key in ("period", "stop", "rounds")},
         "W": "weights",
         "agents": "graph.agents",

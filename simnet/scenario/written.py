@@ -10,13 +10,13 @@ import numpy as np
 import yaml
 from pydantic import ValidationError
 
+from simnet.io.files import path_as_text, readable
 from simnet.network.link import Link
 from simnet.scenario.cells import Cell, Choice, part_of
 from simnet.scenario.document import Document
 from simnet.scenario.model import Scenario
-from simnet.schema.base import Kind, Section
+from simnet.schema.base import Kind, Section, path_from_url
 from simnet.schema.errors import InputError, Key
-from simnet.schema.files import path_as_text, path_from_url, readable
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

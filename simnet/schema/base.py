@@ -1,10 +1,12 @@
 """The base of every scenario section, and the registry that turns `kind:` into a class."""
 
 import numbers
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from annotated_types import Interval
@@ -22,7 +24,6 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from simnet.schema.errors import InputError, suggest
-from simnet.schema.files import path_from_url
 
 Array = NDArray[Any]
 
@@ -67,6 +68,13 @@ def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
     return (folder / path_from_url(path)).resolve()
 
 
+def path_from_url(path: Path) -> Path:
+    """A path that the locale cannot spell is saved as a URL."""
+    if not str(path).startswith("file:/"):
+        return path
+    return Path(os.fsdecode(unquote_to_bytes(str(path).removeprefix("file:"))))
+
+
 # Squares of numbers, summed over a long run, have to stay finite.
 Number = Annotated[float, Interval(ge=-1e100, le=1e100), BeforeValidator(_not_boolean)]
 NonNegative = Annotated[float, Interval(ge=0, le=1e100), BeforeValidator(_not_boolean)]
@@ -106,7 +114,7 @@ class Section(BaseModel):
     )
 
     #: Keys that people try, such as a paper's symbols, and the key that each should be.
-    misnomers: ClassVar[dict[str, str]] = {}
+    mistaken_keys: ClassVar[dict[str, str]] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -116,7 +124,7 @@ class Section(BaseModel):
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key, value in given.items():
             if key not in fields:
-                right = cls.misnomers.get(key)
+                right = cls.mistaken_keys.get(key)
                 remedy = f"Write it as {right}." if right else suggest(key, fields)
                 owner = f" of {cls.kind}" if issubclass(cls, Kind) and "Choose" in remedy else ""
                 raise KeyedProblem(f"unknown key{owner}. {remedy}", key)

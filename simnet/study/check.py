@@ -7,14 +7,14 @@ from typing import Any
 
 from simnet.engine.forecast import forecast
 from simnet.network.spectrum import Interval
-from simnet.protocols.coordinated import Coordinated
+from simnet.protocols.parts.coordinated import Coordinated
 from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.limits import check_study
 from simnet.study.opening import open_document
-from simnet.study.remarks import forewords, shortest_gap
+from simnet.study.remarks import notes_before, shortest_gap
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def check(
             )
     if isinstance(protocol, Coordinated):
         lines += protocol.theory(cell.world.source.theta.size, topology.agents, cell.world.rows)
-    lines += [f"note      {note}" for note in forewords([cell])]
+    lines += [f"note      {note}" for note in notes_before([cell])]
     return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
 
 

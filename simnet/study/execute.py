@@ -19,10 +19,10 @@ from simnet.study.folder import add_files, claimed, default_folder, earlier_vers
 from simnet.study.guarantees import bound_curves
 from simnet.study.identity import code_digest, digest, identity, versions
 from simnet.study.limits import check_study
-from simnet.study.remarks import forewords, remarks
+from simnet.study.remarks import notes_before, remarks
 from simnet.study.store import Store
 from simnet.study.tables import make_tables, replicate_blocks, varied_keys, varied_settings
-from simnet.study.tasks import EngineChoice, Job, make_jobs, make_tasks
+from simnet.study.tasks import CellGroup, EngineChoice, make_groups, make_tasks
 from simnet.study.workers import run_tasks
 
 #: Stands for the folder under results/ that is named after the scenario and its digest.
@@ -103,12 +103,12 @@ def execute(
 ) -> Results:
     """`view` is what the figures and the finding should show; `files` are saved beside them."""
     check_study(cells, document, view)
-    counts, varied, notes = _counts(cells), varied_keys(cells), forewords(cells)
+    counts, varied, notes = _counts(cells), varied_keys(cells), notes_before(cells)
     keys = {cell: digest(counts[cell.number][0], options.engine, options.trace) for cell in cells}
     twins: dict[tuple[str, int], list[Cell]] = defaultdict(list)
     for cell in cells:
         twins[keys[cell], cell.replicates].append(cell)
-    jobs = make_jobs([first for first, *_ in twins.values()], options.engine, options.trace)
+    groups = make_groups([first for first, *_ in twins.values()], options.engine, options.trace)
     options = _suited_to_code(options, cells[0].keys.code)
     for note in notes:
         options.say(note)
@@ -118,7 +118,7 @@ def execute(
         _folder(document, cells, counts, options) as folder,
         closing(Store(folder, earlier_versions(folder) if folder and borrows else ())) as store,
     ):
-        failures = _compute(jobs, keys, twins, store, options, varied)
+        failures = _compute(groups, keys, twins, store, options, varied)
         good = [cell for cell in cells if cell not in failures]
         if not good:
             raise CellsFailed(list(failures.values()), None)
@@ -142,7 +142,7 @@ def execute(
             "varied": varied,
             "label": cells[0].scenario.protocol.label or cells[0].scenario.protocol.kind,
             "view": asdict(view),
-            "engines": sorted({job.setup.engine for job in jobs}),
+            "engines": sorted({group.experiment.engine for group in groups}),
             "notes": notes,
             "failures": list(failures.values()),
             "versions": versions(),
@@ -202,7 +202,7 @@ def _name(cell: Cell, varied: Sequence[str]) -> str:
 
 
 def _compute(
-    jobs: Sequence[Job],
+    groups: Sequence[CellGroup],
     keys: dict[Cell, str],
     twins: Mapping[tuple[str, int], Sequence[Cell]],
     store: Store,
@@ -218,14 +218,14 @@ def _compute(
         reused += sum(map(len, ranges))
         return ranges
 
-    tasks = make_tasks(jobs, stored)
+    tasks = make_tasks(groups, stored)
     if reused:
         options.say(f"Reusing {reused:,} stored replicates.")
     failures: dict[Cell, str] = {}
     for task, finished in run_tasks(tasks, options.jobs, options.cluster, options.progress):
         outcomes = {}
-        for job, results in zip(task.jobs, finished, strict=True):
-            for first, result in zip(job.cells, results, strict=True):
+        for group, results in zip(task.groups, finished, strict=True):
+            for first, result in zip(group.cells, results, strict=True):
                 entry = keys[first], first.replicates
                 if not isinstance(result, str):
                     outcomes[entry] = result

@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from simnet.io.files import atomically
 from simnet.report.manifest import (
     MANIFEST,
     foreign_files,
@@ -22,7 +23,6 @@ from simnet.report.manifest import (
     write_manifest,
 )
 from simnet.schema.errors import InputError
-from simnet.schema.files import atomically
 from simnet.study.identity import digest
 from simnet.study.store import PARTS, parts_in
 

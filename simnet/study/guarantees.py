@@ -7,7 +7,7 @@ import numpy as np
 
 from simnet.engine.forecast import rounds_of
 from simnet.engine.outcome import Columns, stack
-from simnet.engine.setup import setting_of
+from simnet.engine.setup import situation_of
 from simnet.estimation.bounds import Spread, error_bound
 from simnet.estimation.rounding import expected_rounding
 from simnet.scenario.cells import Cell
@@ -21,8 +21,8 @@ _LARGEST_MEAN = 1e5
 def obstacles(cell: Cell) -> Iterator[str]:
     """Why no bound can be given before the data are seen, if none can."""
     source, assume = cell.world.source, cell.world.assume
-    yield from cell.scenario.protocol.obstacles_to_bounds(setting_of(source, cell.network))
-    if source.model is None:
+    yield from cell.scenario.protocol.obstacles_to_bounds(situation_of(source, cell.network))
+    if source.limits is None:
         yield (
             "a bound in advance needs Gaussian features, which these data do not promise "
             "(stop: {target: ...} certifies from the features that were seen)"
@@ -33,13 +33,13 @@ def obstacles(cell: Cell) -> Iterator[str]:
         yield "assume has no sigma_noise (stop: {target: ...} can do without it)"
     elif not assume.sigma_x or assume.sigma_x[0] == 0:
         yield "assume has no positive lower limit on sigma_x"
-    elif (source.model.mean_norm or 0) > _LARGEST_MEAN * assume.sigma_x[0]:
+    elif (source.limits.mean_norm or 0) > _LARGEST_MEAN * assume.sigma_x[0]:
         yield "the means are so large that rounding in β would add to the error, so centre them"
 
 
 def spread_of(cell: Cell, rounds: int | None) -> Spread:
     """Without rounds, as on a tree, every agent's samples weigh the same."""
-    return Spread.equal(cell.world.agents) if rounds is None else cell.network.spreads.after(rounds)
+    return Spread.equal(cell.world.agents) if rounds is None else cell.network.powers.spread(rounds)
 
 
 def bound_of(cell: Cell, steps: Any, spread: Spread, confidence: float = 0.95) -> Array:
@@ -52,9 +52,11 @@ def rounding_of(cell: Cell) -> float:
     """What float64 may add to the error. It grows with the signal, where the noise does not."""
     source, rounds = cell.world.source, rounds_of(cell.scenario.protocol)
     outputs, features = source.theta.shape
-    assert source.model is not None
+    assert source.limits is not None
     # A limit of 0 breaks `assume`, which is remarked on.
-    model = source.model if source.model.sigma_x and source.model.sigma_x[0] else cell.world.assume
+    model = (
+        source.limits if source.limits.sigma_x and source.limits.sigma_x[0] else cell.world.assume
+    )
     return expected_rounding((outputs, features), model, cell.world.steps + rounds)
 
 

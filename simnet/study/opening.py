@@ -7,10 +7,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from simnet.io.files import read_bytes
 from simnet.scenario.document import Document, ScenarioLike, split_key
 from simnet.scenario.own_code import SOURCE
 from simnet.schema.errors import InputError, Key
-from simnet.schema.files import read_bytes
 from simnet.study.identity import digest
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from simnet.schema.errors import SimnetError
 from simnet.study.identity import code_digest
-from simnet.study.running import ONE_AT_A_TIME, Finished, run_setups
+from simnet.study.running import ONE_AT_A_TIME, Finished, run_experiments
 from simnet.study.shipping import pack, unpack
 from simnet.study.tasks import Task
 
@@ -25,7 +25,9 @@ class Parcel:
     @classmethod
     def of(cls, task: Task) -> "Parcel":
         try:
-            content = pack(([job.setup for job in task.jobs], task.replicates), task.code)
+            content = pack(
+                ([group.experiment for group in task.groups], task.replicates), task.code
+            )
         except Exception as error:
             problem = f"A task cannot be sent to a worker ({type(error).__name__}: {error})."
             raise SimnetError(f"{problem} {_STAY_HERE}") from error
@@ -44,10 +46,10 @@ class Parcel:
             )
         with ONE_AT_A_TIME:
             try:
-                setups, replicates = unpack(self.content)
+                experiments, replicates = unpack(self.content)
             except Exception as error:
                 raise SimnetError(
                     f"{worker} cannot load its task ({type(error).__name__}: {error}). "
                     f"It needs the same libraries as this command. {_STAY_HERE}"
                 ) from error
-            return run_setups(setups, replicates)
+            return run_experiments(experiments, replicates)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simnet.agent.protocol import Scheduled
 from simnet.engine.forecast import forecast
-from simnet.protocols.base import Scheduled
 from simnet.report.choose import View
 from simnet.report.labels import number
 from simnet.report.results import Results
@@ -21,7 +21,7 @@ from simnet.study.execute import Options, execute, write_without_running
 from simnet.study.guarantees import obstacles, rounding_of
 from simnet.study.opening import open_document
 from simnet.study.planner import Planner
-from simnet.study.remarks import forewords
+from simnet.study.remarks import notes_before
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +125,7 @@ def plan(
     result = _by_deadline(planner, protocol, by) if by else _on_schedule(planner, protocol)
     if hasattr(protocol, "rounds"):
         result.trade_rows = _trade(planner, protocol, result.rounds, once=bool(by))
-    for note in forewords([cell]):
+    for note in notes_before([cell]):
         result.finding += f"\n{note}"
     if result.stop is None:
         return result

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from simnet.agent.codecs import FLOAT64
 from simnet.estimation.bounds import Spread
 from simnet.estimation.packing import packed_size
-from simnet.network.codecs import FLOAT64
 from simnet.scenario.cells import Cell
 from simnet.schema.base import MAX_STEPS
 from simnet.study.guarantees import bound_of, spread_of
@@ -47,7 +47,7 @@ class Planner:
 
     def steps_with(self, rounds: int | None) -> int | None:
         """None if the weights after this many rounds may be negative, or no run is long enough."""
-        if rounds is not None and not self.cell.network.spreads.nonnegative(rounds):
+        if rounds is not None and not self.cell.network.powers.nonnegative(rounds):
             return None
         return self.steps_needed(spread_of(self.cell, rounds))
 
@@ -75,7 +75,7 @@ class Planner:
     def meets_by(self, step: int, rounds: int | None) -> bool:
         """Whether one phase of this many rounds can both meet the target and end in time."""
         latest = step - self.steps_in_flight(rounds)
-        usable = rounds is None or self.cell.network.spreads.nonnegative(rounds)
+        usable = rounds is None or self.cell.network.powers.nonnegative(rounds)
         return latest > 0 and usable and self.bound(latest, rounds) <= self.target
 
     def fewest_rounds(self, step: int) -> int | None:

@@ -24,15 +24,15 @@ def shortest_gap(cell: Cell) -> float:
     return next(((b - a) * cell.scenario.step_time for a, b in pairwise(firsts)), float("inf"))
 
 
-def forewords(cells: Sequence[Cell]) -> list[str]:
+def notes_before(cells: Sequence[Cell]) -> list[str]:
     """What is known before the run: how inputs were tidied, and what a certificate rests on."""
     notes = []
     for cell in cells:
         source, assume = cell.world.source, cell.world.assume
         notes += [*cell.network.topology.notes, *source.notes]
-        if source.model and (broken := assume.contradictions(source.model)):
+        if source.limits and (broken := assume.contradictions(source.limits)):
             notes.append(f"The data break assume.{broken[0]}, so bounds that use it do not hold.")
-        if source.model is None and cell.scenario.protocol.certified_target():
+        if source.limits is None and cell.scenario.protocol.certified_target():
             level = (
                 "of one unknown level"
                 if assume.sigma_noise is None
@@ -87,7 +87,7 @@ def _rounded(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
     """The pooled error of Gaussian data is about ση √(n l / N) / σx, unless float64 adds to it."""
 
     def rounded(cell: Cell, error: float) -> bool:
-        source, model = cell.world.source, cell.world.source.model
+        source, model = cell.world.source, cell.world.source.limits
         if not (model and model.sigma_x and model.sigma_x[0]) or source.drifts or cell.world.faults:
             return False
         noise = (model.sigma_noise or 0) * (source.theta.size / cell.world.rows) ** 0.5

@@ -11,18 +11,20 @@ from threadpoolctl import threadpool_limits
 
 from simnet.engine.outcome import Outcome
 from simnet.engine.run import simulate
-from simnet.engine.setup import Setup
+from simnet.engine.setup import Experiment
 from simnet.schema.errors import SimnetError
 
-#: For each setup and stop, the outcome or what went wrong.
+#: For each experiment and stop, the outcome or what went wrong.
 Finished = list[list[Outcome | str]]
 
 #: BLAS's threads, the collector and a plug-in's classes belong to the whole process.
 ONE_AT_A_TIME = threading.RLock()
 
 
-def run_setups(
-    setups: Sequence[Setup], replicates: range, progress: Callable[[float], None] | None = None
+def run_experiments(
+    experiments: Sequence[Experiment],
+    replicates: range,
+    progress: Callable[[float], None] | None = None,
 ) -> Finished:
     # One thread each: workers already fill the cores, and sums then round the same way.
     with ONE_AT_A_TIME, threadpool_limits(1):
@@ -30,27 +32,29 @@ def run_setups(
         # them at once. Freezing all that is older makes that cheap.
         gc.freeze()
         try:
-            return _outcomes(setups, replicates, progress)
+            return _outcomes(experiments, replicates, progress)
         finally:
             gc.collect()
             gc.unfreeze()
 
 
 def _outcomes(
-    setups: Sequence[Setup], replicates: range, progress: Callable[[float], None] | None = None
+    experiments: Sequence[Experiment],
+    replicates: range,
+    progress: Callable[[float], None] | None = None,
 ) -> Finished:
     """After a failure, runs each cell by itself, so that only those at fault are lost."""
     try:
-        return [list(outcomes) for outcomes in simulate(setups, replicates, progress)]
+        return [list(outcomes) for outcomes in simulate(experiments, replicates, progress)]
     except Exception as error:
         problem = _describe(error)
-    if len(setups) > 1:
-        return [_outcomes([setup], replicates)[0] for setup in setups]
-    (setup,) = setups
-    if len(setup.stops) == 1:
+    if len(experiments) > 1:
+        return [_outcomes([experiment], replicates)[0] for experiment in experiments]
+    (experiment,) = experiments
+    if len(experiment.stops) == 1:
         return [[problem]]
-    protocol = setup.protocol.model_copy(update={"stop": setup.stops[-2]})
-    shorter = replace(setup, protocol=protocol, stops=setup.stops[:-1])
+    protocol = experiment.protocol.model_copy(update={"stop": experiment.stops[-2]})
+    shorter = replace(experiment, protocol=protocol, stops=experiment.stops[:-1])
     return [[*_outcomes([shorter], replicates)[0], problem]]
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from simnet.engine.outcome import Outcome
-from simnet.schema.files import atomically
+from simnet.io.files import atomically
 from simnet.study.identity import digest
 
 PARTS = "parts"

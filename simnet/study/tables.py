@@ -180,7 +180,7 @@ def _pooled_ratio(cell: Cell, ratios: Array) -> Array:
         cell.world.records, cell.scenario.plot.from_step or cell.world.steps / 10
     )
     by_round = cell.scenario.protocol.last_round() is not None
-    return np.asarray(ratios[-1 if by_round else first :].max(keepdims=True))
+    return ratios[-1 if by_round else first :].max(keepdims=True)
 
 
 def _margin(spread: Array, count: int, cell: Cell) -> Array:
@@ -190,7 +190,7 @@ def _margin(spread: Array, count: int, cell: Cell) -> Array:
         return np.full_like(spread, np.nan if random else 0)
     from scipy.special import stdtrit
 
-    return np.asarray(stdtrit(count - 1, 0.975) * np.sqrt(spread / (count - 1) / count))
+    return stdtrit(count - 1, 0.975) * np.sqrt(spread / (count - 1) / count)
 
 
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from simnet.engine.setup import Engine, Setup, World
+from simnet.engine.setup import Engine, Experiment, World
 from simnet.estimation.packing import packed_size
 from simnet.scenario.cells import Cell
 from simnet.scenario.own_code import OwnCode
@@ -15,7 +15,7 @@ EngineChoice = Literal["auto", "agents", "batched"]
 
 _CHUNKS = (500, 250, 100, 50, 25, 10, 5, 2, 1)
 _CHUNK_NUMBERS = 200_000
-_MOST_SETUPS = 32
+_MOST_EXPERIMENTS = 32
 _MOST_STOPS = 256
 #: Each stop keeps figures by link, agent and record, at about 60 bytes each.
 _STOP_FIGURES = 20_000_000
@@ -24,38 +24,38 @@ _UNNOTICED_SECONDS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """A setup, and the cell that each of its stops gives."""
+class CellGroup:
+    """An experiment, and the cell that each of its stops gives."""
 
-    setup: Setup
+    experiment: Experiment
     cells: tuple[Cell, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Task:
-    """Jobs of one world, on one chunk of replicates."""
+    """Groups of one world, on one chunk of replicates."""
 
-    jobs: tuple[Job, ...]
+    groups: tuple[CellGroup, ...]
     replicates: range
     seconds: float
 
     @property
     def code(self) -> OwnCode:
-        return self.jobs[0].cells[0].keys.code
+        return self.groups[0].cells[0].keys.code
 
 
-def seconds_needed(setup: Setup, replicates: int) -> float:
+def seconds_needed(experiment: Experiment, replicates: int) -> float:
     """A rough guess, good enough to choose an engine and to size tasks. Sampling is apart."""
-    world, network = setup.world, setup.network
-    phases = setup.protocol.phase_count(world.steps)
-    rounds = phases * int(getattr(setup.protocol, "rounds", None) or 2)
+    world, network = experiment.world, experiment.network
+    phases = experiment.protocol.phase_count(world.steps)
+    rounds = phases * int(getattr(experiment.protocol, "rounds", None) or 2)
     links, size = network.topology.links, packed_size(*world.source.theta.shape)
     scoring = len(world.records) * (1e-4 + 1e-8 * world.agents * replicates * size)
-    if setup.protocol.last_round() is not None:
-        fits = 1e-4 * world.agents * replicates if setup.engine == "agents" else 0
+    if experiment.protocol.last_round() is not None:
+        fits = 1e-4 * world.agents * replicates if experiment.engine == "agents" else 0
         scoring += (10 + rounds) * (fits + 1e-8 * world.rows * replicates * size**0.5)
-    if setup.engine == "agents":
-        environments = 1 if setup.shares_events else replicates
+    if experiment.engine == "agents":
+        environments = 1 if experiment.shares_events else replicates
         events = 2e-6 * rounds * (links + 10 * network.random) + 4e-5 * phases * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
     if network.random or not network.reliable:
@@ -63,29 +63,29 @@ def seconds_needed(setup: Setup, replicates: int) -> float:
     return scoring + 3e-5 * phases
 
 
-def make_jobs(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[Job]:
-    """The cells must differ in identity or replicates. Those of one run share a setup."""
-    groups: dict[tuple[str, int], list[Cell]] = defaultdict(list)
+def make_groups(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[CellGroup]:
+    """The cells must differ in identity or replicates. Those of one run share an experiment."""
+    runs: dict[tuple[str, int], list[Cell]] = defaultdict(list)
     for cell in cells:
-        groups[cell.run_key, cell.replicates].append(cell)
+        runs[cell.run_key, cell.replicates].append(cell)
         protocol = cell.scenario.protocol
         if protocol.branches and engine == "batched":
             raise InputError(
                 f"{protocol.kind} cannot run on the batched engine. Use --engine auto."
             )
-    jobs = [job for group in groups.values() for job in _jobs(group, "agents", trace)]
-    slowly = sum(seconds_needed(job.setup, job.cells[0].replicates) for job in jobs)
+    groups = [group for run in runs.values() for group in _groups(run, "agents", trace)]
+    slowly = sum(seconds_needed(group.experiment, group.cells[0].replicates) for group in groups)
     if engine == "batched" or (engine == "auto" and slowly > _UNNOTICED_SECONDS):
-        jobs = [
-            job
-            if job.setup.protocol.branches
-            else replace(job, setup=replace(job.setup, engine="batched"))
-            for job in jobs
+        groups = [
+            group
+            if group.experiment.protocol.branches
+            else replace(group, experiment=replace(group.experiment, engine="batched"))
+            for group in groups
         ]
-    return jobs
+    return groups
 
 
-def _jobs(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[Job]:
+def _groups(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[CellGroup]:
     cells = sorted(cells, key=lambda cell: cell.stop)
     world, links = cells[0].world, cells[0].network.topology.links
     each = links + 4 * world.agents + 3 * len(world.records)
@@ -95,47 +95,53 @@ def _jobs(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[Job]:
         stops, last = tuple(cell.stop for cell in some), some[-1]
         protocol = last.scenario.protocol
         target = last.scenario.target or protocol.certified_target()
-        yield Job(Setup(last.world, last.network, protocol, stops, engine, trace, target), some)
+        yield CellGroup(
+            Experiment(last.world, last.network, protocol, stops, engine, trace, target), some
+        )
 
 
-def only(job: Job, stages: Sequence[int]) -> Job:
-    """The job cut down to some of its stops."""
-    if len(stages) == len(job.cells):
-        return job
-    protocol = job.cells[stages[-1]].scenario.protocol
-    setup = replace(job.setup, protocol=protocol, stops=tuple(job.setup.stops[s] for s in stages))
-    return Job(setup, tuple(job.cells[stage] for stage in stages))
+def only(group: CellGroup, checkpoints: Sequence[int]) -> CellGroup:
+    """The group cut down to some of its stops."""
+    if len(checkpoints) == len(group.cells):
+        return group
+    protocol = group.cells[checkpoints[-1]].scenario.protocol
+    experiment = replace(
+        group.experiment,
+        protocol=protocol,
+        stops=tuple(group.experiment.stops[s] for s in checkpoints),
+    )
+    return CellGroup(experiment, tuple(group.cells[checkpoint] for checkpoint in checkpoints))
 
 
-def chunk_size(setup: Setup) -> int:
+def chunk_size(experiment: Experiment) -> int:
     """Enough replicates to hide Python's overhead, and few enough to stay near the cache."""
-    world, network = setup.world, setup.network
-    if setup.engine == "agents" and not setup.shares_events:
+    world, network = experiment.world, experiment.network
+    if experiment.engine == "agents" and not experiment.shares_events:
         return max(1, min(10, 1000 // world.agents))
     numbers = world.agents * packed_size(*world.source.theta.shape)
     # Each replicate may need its own clocks for each link, and any exchange a message on each.
-    per_link = 8 * (not setup.shares_events) + packed_size(*world.source.theta.shape) / 250
+    per_link = 8 * (not experiment.shares_events) + packed_size(*world.source.theta.shape) / 250
     frames = network.table.frames(8 * packed_size(*world.source.theta.shape))
     per_link += frames * (network.table.link.retries + 1) // 200
     numbers = max(numbers, int(network.topology.links * per_link))
-    if setup.protocol.last_round() is not None:  # Workers keep all their rows.
+    if experiment.protocol.last_round() is not None:  # Workers keep all their rows.
         numbers = max(numbers, world.rows * sum(world.source.theta.shape) // 20)
     if network.faults:
         numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
     return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)
 
 
-def make_tasks(jobs: Sequence[Job], done: Callable[[Cell], list[range]]) -> list[Task]:
+def make_tasks(groups: Sequence[CellGroup], done: Callable[[Cell], list[range]]) -> list[Task]:
     """Tasks for the replicates that are not `done`."""
-    wanted: dict[tuple[World, range], list[Job]] = defaultdict(list)
-    for job in jobs:
-        stages: dict[range, list[int]] = defaultdict(list)
-        for stage, cell in enumerate(job.cells):
-            for chunk in _gaps(done(cell), cell.replicates, chunk_size(job.setup)):
-                stages[chunk].append(stage)
-        for chunk, some in stages.items():
-            wanted[job.setup.world, chunk].append(only(job, some))
-    return [task for (_, chunk), group in wanted.items() for task in _tasks(group, chunk)]
+    wanted: dict[tuple[World, range], list[CellGroup]] = defaultdict(list)
+    for group in groups:
+        checkpoints: dict[range, list[int]] = defaultdict(list)
+        for checkpoint, cell in enumerate(group.cells):
+            for chunk in _gaps(done(cell), cell.replicates, chunk_size(group.experiment)):
+                checkpoints[chunk].append(checkpoint)
+        for chunk, some in checkpoints.items():
+            wanted[group.experiment.world, chunk].append(only(group, some))
+    return [task for (_, chunk), together in wanted.items() for task in _tasks(together, chunk)]
 
 
 def _gaps(done: list[range], replicates: int, chunk: int) -> Iterator[range]:
@@ -146,15 +152,19 @@ def _gaps(done: list[range], replicates: int, chunk: int) -> Iterator[range]:
         first = stored.stop
 
 
-def _tasks(jobs: list[Job], replicates: range) -> Iterator[Task]:
-    """Jobs stay together until they outweigh the drawing of the samples that they share."""
-    world = jobs[0].setup.world
+def _tasks(groups: list[CellGroup], replicates: range) -> Iterator[Task]:
+    """Groups stay together until they outweigh the drawing of the samples that they share."""
+    world = groups[0].experiment.world
     sampling = 1.2e-8 * world.rows * len(replicates) * sum(world.source.theta.shape)
-    group: list[Job] = []
+    together: list[CellGroup] = []
     seconds = sampling
-    for job in jobs:
-        group.append(job)
-        seconds += seconds_needed(job.setup, len(replicates))
-        if job is jobs[-1] or len(group) == _MOST_SETUPS or seconds > max(1, 6 * sampling):
-            yield Task(tuple(group), replicates, seconds)
-            group, seconds = [], sampling
+    for group in groups:
+        together.append(group)
+        seconds += seconds_needed(group.experiment, len(replicates))
+        if (
+            group is groups[-1]
+            or len(together) == _MOST_EXPERIMENTS
+            or seconds > max(1, 6 * sampling)
+        ):
+            yield Task(tuple(together), replicates, seconds)
+            together, seconds = [], sampling

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from simnet.study.running import Finished, run_setups
+from simnet.study.running import Finished, run_experiments
 from simnet.study.tasks import Task
 
 #: Starting workers takes about half of this, so a shorter study stays in one process.
@@ -18,8 +18,11 @@ def run_tasks(
 
     def here() -> Iterator[tuple[int, Finished]]:
         for number, task in enumerate(tasks):
-            setups = [job.setup for job in task.jobs]
-            yield number, run_setups(setups, task.replicates, partial(part_done, task.seconds))
+            experiments = [group.experiment for group in task.groups]
+            yield (
+                number,
+                run_experiments(experiments, task.replicates, partial(part_done, task.seconds)),
+            )
 
     def part_done(weight: float, share: float) -> None:
         progress((done + share * weight) / total)

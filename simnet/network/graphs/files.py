@@ -8,14 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import ValidationError
 
-from simnet.network.edge_tables import read_table
+from simnet.io.numerals import DecimalMark, decimal_mark, sheet_number, written_number
+from simnet.io.sheet import Grid, plain
+from simnet.network.graphs.edge_tables import read_table
+from simnet.network.graphs.raw_graph import RawGraph, read_described
 from simnet.network.link import Link
-from simnet.network.raw_graph import RawGraph, read_described
 from simnet.network.topology import GivenGraph, Topology
 from simnet.schema.base import Array, FilePath, Name, Positive, Section
 from simnet.schema.errors import InputError, listed, suggest, under
-from simnet.schema.numerals import DecimalMark, decimal_mark, sheet_number, written_number
-from simnet.schema.sheet import Grid, plain
 
 _BY_SUFFIX = {".graphml": "graphml", ".xml": "graphml", ".gml": "gml", ".json": "json"}
 

@@ -168,4 +168,4 @@ class Refinement:
 
 
 def _inner(first: Array, second: Array) -> Array:
-    return np.asarray(np.abs(np.einsum("ln...,ln...->...", first, second)))
+    return np.abs(np.einsum("ln...,ln...->...", first, second))

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from numpy.dtypes import StringDType
 
+from simnet.io.files import read_text
+from simnet.io.workbook import SUFFIXES, workbook_cells
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
-from simnet.schema.files import read_text
-from simnet.schema.workbook import SUFFIXES, workbook_cells
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 WORKBOOK = "xlsx"

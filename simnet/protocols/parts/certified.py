@@ -5,6 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from simnet.agent.agent import Agent, Wait
+from simnet.agent.codecs import COUNTS, FLAG, FLOAT64
 from simnet.estimation.bounds import (
     noise_ceiling,
     observed_radius,
@@ -12,9 +14,7 @@ from simnet.estimation.bounds import (
 )
 from simnet.estimation.rounding import observed_rounding
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import COUNTS, FLAG, FLOAT64
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.memory import Memory
+from simnet.protocols.parts.memory import Memory
 from simnet.schema.base import Array, Positive, Section
 from simnet.schema.units import Share
 

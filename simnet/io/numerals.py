@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from simnet.io.sheet import WORKBOOK, Sheet
 from simnet.schema.base import Array
-from simnet.schema.sheet import WORKBOOK, Sheet
 
 DecimalMark = Literal[".", ","]
 LARGEST = 1e100

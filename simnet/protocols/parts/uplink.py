@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from simnet.agent.agent import Agent, Reduced, Wait
+from simnet.agent.codecs import COUNTS, FLOAT64, Codec
 from simnet.estimation.likelihood import Derivatives, Likelihood
 from simnet.estimation.matrices import apply, cholesky, congruent, invert, made_definite
 from simnet.estimation.packing import from_lower_triangle, from_triangle, triangle
-from simnet.network.codecs import COUNTS, FLOAT64, Codec
-from simnet.protocols.agent import Agent, Reduced, Wait
 from simnet.schema.base import Array
 
 _SWAMPED = 100

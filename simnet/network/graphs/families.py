@@ -205,7 +205,7 @@ class ErdosRenyi(FromNetworkx):
     """Each pair is linked with `probability`; by default, twice the threshold of connectivity."""
 
     kind = "erdos_renyi"
-    misnomers: ClassVar = {**Graph.misnomers, "p": "probability"}
+    mistaken_keys: ClassVar = {**Graph.mistaken_keys, "p": "probability"}
     probability: Share | None = None
 
     def generate(self, nx: Any, agents: int, rng: Random) -> Any:
@@ -219,7 +219,7 @@ class SmallWorld(FromNetworkx):
     """Watts and Strogatz: a ring of even `degree`, each edge moved with probability `rewire`."""
 
     kind = "small_world"
-    misnomers: ClassVar = {**Graph.misnomers, "p": "rewire", "k": "degree"}
+    mistaken_keys: ClassVar = {**Graph.mistaken_keys, "p": "rewire", "k": "degree"}
     degree: Annotated[Count, Field(multiple_of=2)] = 4
     rewire: Share = 0.1
 

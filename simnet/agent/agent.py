@@ -17,13 +17,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import simpy
 
+from simnet.agent.codecs import FLOAT64, Codec
 from simnet.data.source import Samples
-from simnet.estimation.assumptions import Assume
 from simnet.estimation.bounds import Spread
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
-from simnet.network.codecs import FLOAT64, Codec
 from simnet.network.spectrum import Interval
+from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
 
 T = TypeVar("T")

@@ -4,12 +4,12 @@ from abc import abstractmethod
 
 import numpy as np
 
+from simnet.agent.agent import Agent, Process, Wait
+from simnet.agent.codecs import FLOAT64, AnyCodec
+from simnet.agent.protocol import Scheduled
 from simnet.data.samples import Samples
 from simnet.estimation.matrices import apply
-from simnet.network.codecs import FLOAT64, AnyCodec
-from simnet.protocols.agent import Agent, Process, Wait
-from simnet.protocols.base import Scheduled
-from simnet.protocols.memory import Blocks
+from simnet.protocols.parts.memory import Blocks
 from simnet.schema.base import Array, Count, Positive
 
 

@@ -1,12 +1,10 @@
 """Reading the files that users name, and writing files safely."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import unquote_to_bytes
 
 import charset_normalizer
 
@@ -43,13 +41,6 @@ def readable(text: str) -> str:
 def path_as_text(path: Path) -> str:
     """For a scenario. YAML cannot hold bytes that are not valid in the locale, but a URL can."""
     return str(path) if readable(str(path)) == str(path) else path.as_uri()
-
-
-def path_from_url(path: Path) -> Path:
-    """Undoes `path_as_text`."""
-    if not str(path).startswith("file:/"):
-        return path
-    return Path(os.fsdecode(unquote_to_bytes(str(path).removeprefix("file:"))))
 
 
 @contextmanager

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
+from simnet.io.numerals import DecimalMark, is_numeral, numbers
+from simnet.io.sheet import Grid, Sheet, plain
+from simnet.network.graphs.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.network.topology import GivenGraph, Topology, check_size
 from simnet.schema.base import Array, Count, FilePath, KeyedProblem, Name, Positive
 from simnet.schema.errors import InputError, under
-from simnet.schema.numerals import DecimalMark, is_numeral, numbers
-from simnet.schema.sheet import Grid, Sheet, plain
 from simnet.schema.units import Metres
 
 _AXES = [
@@ -74,7 +74,7 @@ class Positions(GivenGraph):
         if self.radius:
             reach = places.chord(self.radius) * (1 + 1e-12)
             check_size(agents, tree.count_neighbors(tree, reach) - agents)
-            return np.asarray(tree.query_pairs(reach, output_type="ndarray"))
+            return tree.query_pairs(reach, output_type="ndarray")
         count = min(self.nearest or 0, agents - 1) + 1
         check_size(agents, 2 * agents * count)
         nearest = tree.query(points, k=range(1, count + 1))[1]

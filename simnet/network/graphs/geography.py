@@ -36,12 +36,12 @@ class Places:
         points = self.cartesian()
         chord = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
         if not self.on_earth:
-            return np.asarray(chord)
-        return np.asarray(2 * EARTH_RADIUS * np.arcsin(np.minimum(1, chord / (2 * EARTH_RADIUS))))
+            return chord
+        return 2 * EARTH_RADIUS * np.arcsin(np.minimum(1, chord / (2 * EARTH_RADIUS)))
 
     def map(self) -> Array:
         """Coordinates for drawing, true to shape near the middle."""
         flat = self.coordinates[:, :2]
         if not self.on_earth or np.isnan(flat).all():
             return flat
-        return np.asarray(flat * [np.cos(np.radians(np.nanmean(flat[:, 1]))), 1])
+        return flat * [np.cos(np.radians(np.nanmean(flat[:, 1]))), 1]

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
+from simnet.io.files import read_bytes, read_text
+from simnet.io.sheet import Sheet, plain
+from simnet.network.graphs.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
-from simnet.schema.files import read_bytes, read_text
-from simnet.schema.sheet import Sheet, plain
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simnet.agent.agent import Agent, Wait
+from simnet.agent.codecs import COUNTS, FLOAT64
+from simnet.agent.protocol import Rooted, Situation
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.packing import from_triangle, triangle
 from simnet.estimation.pilot import pilot
-from simnet.network.codecs import COUNTS, FLOAT64
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.base import Rooted, Setting
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
 
@@ -24,9 +24,9 @@ class Coordinated(Rooted):
     def last_round(self) -> int:
         return 0
 
-    def check(self, setting: Setting) -> None:
-        if setting.outputs > 1:
-            problem = f"{self.kind} fits one response, and the data have {setting.outputs}."
+    def check(self, situation: Situation) -> None:
+        if situation.outputs > 1:
+            problem = f"{self.kind} fits one response, and the data have {situation.outputs}."
             raise InputError(f"{problem} Use tree.", "kind")
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from simnet.network.raw_graph import RawGraph
+from simnet.io.numerals import DecimalMark, is_numeral, numbers, written_number
+from simnet.io.sheet import Grid, Row, plain
+from simnet.network.graphs.raw_graph import RawGraph
 from simnet.schema.errors import InputError
-from simnet.schema.numerals import DecimalMark, is_numeral, numbers, written_number
-from simnet.schema.sheet import Grid, Row, plain
 
 
 def _cells(rows: list[Row]) -> list[list[str]]:

@@ -6,15 +6,15 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from simnet.agent.agent import Agent, Process, Wait
+from simnet.agent.codecs import FLAG, FLOAT64, Codec
 from simnet.estimation.descent import Descent, Rule
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.safeguard import Losses, SafeDescent
 from simnet.estimation.solve import noise_level, standard_errors
-from simnet.network.codecs import FLAG, FLOAT64, Codec
-from simnet.protocols.agent import Agent, Process, Wait
-from simnet.protocols.coordinated import Coordinated, Pilot, gather_pilot
-from simnet.protocols.uplink import Asked, DifferenceUplink, Totals, Uplink
+from simnet.protocols.parts.coordinated import Coordinated, Pilot, gather_pilot
+from simnet.protocols.parts.uplink import Asked, DifferenceUplink, Totals, Uplink
 from simnet.schema.base import Array, Count, Positive, Whole
 
 #: What the root asks for along with θ: nothing more, the next scores, or scores from scratch.
@@ -230,4 +230,4 @@ class _SafeRoot(_Root):
 def own_curvature(agent: Agent, data: Likelihood, theta: Array) -> Array:
     """The root's own Hessian, for one row."""
     own = agent.likelihood_at_root(data)
-    return np.asarray(own.at(agent.at_root(theta)).hessian / np.maximum(own.rows, 1))
+    return own.at(agent.at_root(theta)).hessian / np.maximum(own.rows, 1)

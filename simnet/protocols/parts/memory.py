@@ -5,12 +5,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from simnet.agent.agent import Agent, Wait
+from simnet.agent.protocol import Scheduled
 from simnet.data.samples import Samples
 from simnet.estimation.packing import sum_products
 from simnet.estimation.rounding import signal_size, sum_rounding
 from simnet.estimation.sums import Sums
-from simnet.protocols.agent import Agent, Wait
-from simnet.protocols.base import Scheduled
 from simnet.schema.base import Array, Positive
 
 _BLOCK_STEPS = 64
@@ -77,7 +77,7 @@ class Memory:
         size = np.abs(self._sums.packed).max(axis=0)
         self._peak = np.maximum(self._peak, size)
         least = _FAINTEST * self._peak / (size + 1e-300)
-        return np.asarray(np.clip(least, self._forgetting**steps, 1))
+        return np.clip(least, self._forgetting**steps, 1)
 
     def residual_squares(self, theta: Array) -> Array:
         """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""
@@ -86,4 +86,4 @@ class Memory:
         explained = np.einsum("ln...,ln...->...", theta, 2 * sums.alpha - fitted)
         terms = self.squares + signal_size(theta, sums.beta) ** 2
         rounding = sum_rounding(self._agent.step) * terms
-        return np.asarray(np.maximum(self.squares - explained, 0) + rounding)
+        return np.maximum(self.squares - explained, 0) + rounding

@@ -9,23 +9,23 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from simnet.agent.agent import Process
+from simnet.agent.codecs import Codec
 from simnet.estimation.families import GAUSSIAN, Family
-from simnet.network.codecs import Codec
-from simnet.network.spread import Spreads
-from simnet.protocols.agent import Process
+from simnet.network.powers import WeightPowers
 from simnet.schema.base import Count, Kind, Name, Number, Whole
 from simnet.schema.errors import InputError
 
 
 @dataclass(frozen=True)
-class Setting:
+class Situation:
     """What a protocol may be refused for. It is used only for checking, never while running."""
 
     family: Family
     outputs: int
     reliable: bool
     drifts: bool
-    spreads: Callable[[], Spreads]
+    powers: Callable[[], WeightPowers]
 
     def obstacles_to_bounds(self, codec: Codec, forgetting: float) -> Iterator[str]:
         if not self.reliable:
@@ -41,7 +41,7 @@ class Protocol(Kind):
 
     label: Name | None = None
 
-    misnomers: ClassVar = {
+    mistaken_keys: ClassVar = {
         **dict.fromkeys(["zeta", "ζ"], "period"),
         **dict.fromkeys(["S", "s"], "stop"),
         **dict.fromkeys(["T", "t", "q"], "rounds"),
@@ -69,13 +69,13 @@ class Protocol(Kind):
         """For a protocol whose curves run over rounds instead of steps, its last round."""
         return None
 
-    def check(self, setting: Setting) -> None:
-        """Raise an InputError if the protocol cannot run in this setting."""
-        if setting.family != GAUSSIAN:
-            problem = f"{self.kind} fits least squares, and the data are {setting.family.name}."
+    def check(self, situation: Situation) -> None:
+        """Raise an InputError if the protocol cannot run in this situation."""
+        if situation.family != GAUSSIAN:
+            problem = f"{self.kind} fits least squares, and the data are {situation.family.name}."
             raise InputError(f"{problem} Use newton.", "kind")
 
-    def obstacles_to_bounds(self, setting: Setting) -> Iterator[str]:
+    def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
         """Why the finite-sample bounds do not apply, if they do not."""
         yield "the bounds cover only consensus and tree"
 
@@ -116,7 +116,7 @@ class Scheduled(Protocol):
         return multiples if self.growth == 1 else self._thinned(multiples)
 
     def _thinned(self, multiples: range) -> Iterator[int]:
-        growth = Fraction(repr(self.growth))  # In floats, 1.1 × 100 is more than 110.
+        growth = Fraction(str(self.growth))  # In floats, 1.1 × 100 is more than 110.
         step = multiples.start
         while step < multiples.stop:
             yield step

@@ -4,8 +4,8 @@ import io
 import zipfile
 from pathlib import Path
 
+from simnet.io.files import read_bytes
 from simnet.schema.errors import InputError, listed
-from simnet.schema.files import read_bytes
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 

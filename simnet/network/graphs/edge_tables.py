@@ -8,12 +8,12 @@ from itertools import takewhile
 
 import numpy as np
 
-from simnet.network.adjacency import is_adjacency, read_adjacency
-from simnet.network.families import number_nodes
-from simnet.network.raw_graph import RawGraph, by_column
+from simnet.io.numerals import DecimalMark, is_numeral
+from simnet.io.sheet import Grid, Row, plain
+from simnet.network.graphs.adjacency import is_adjacency, read_adjacency
+from simnet.network.graphs.families import number_nodes
+from simnet.network.graphs.raw_graph import RawGraph, by_column
 from simnet.schema.errors import InputError
-from simnet.schema.numerals import DecimalMark, is_numeral
-from simnet.schema.sheet import Grid, Row, plain
 
 END_NAMES = [
     ("source", "target"),

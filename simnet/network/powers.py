@@ -15,7 +15,7 @@ _SPARSE_PRODUCTS = 25_000_000
 _DEGREE = 4
 
 
-class Spreads:
+class WeightPowers:
     """All follows from r_i(k) = (W^2k)_ii − 1/m, the squared distance of row i of W^k from uniform.
 
     Σ_j w_j² is 1/m + r_i(T), and by Cauchy–Schwarz w_j ≤ 1/m + √(r_i(⌊T/2⌋) r_j(⌈T/2⌉)).
@@ -31,7 +31,7 @@ class Spreads:
             self._power: Any = None
             self._moments, self._work = [np.full(self._agents, 1 - 1 / self._agents)], 0.0
 
-    def after(self, rounds: int) -> Spread:
+    def spread(self, rounds: int) -> Spread:
         """The worst agent's."""
         even = 1 / self._agents
         squares = even + self._excess(rounds)
@@ -40,7 +40,7 @@ class Spreads:
 
     def nonnegative(self, rounds: int) -> bool:
         """Whether W^T is known to have no negative entry."""
-        if self._weights.nonnegative or self.after(rounds).largest <= 2 / self._agents:
+        if self._weights.nonnegative or self.spread(rounds).largest <= 2 / self._agents:
             return True
         if self._agents > DENSE_AGENTS:
             return False

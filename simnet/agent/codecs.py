@@ -119,7 +119,7 @@ class Significant(Codec):
         fields = _unpack(message, [1, self.bits - 1, _EXPONENT_BITS] * count)
         negative, digits, exponent = fields.reshape(count, 3).T
         whole = (1 - 2 * negative) * (digits + 2 ** (self.bits - 1)) * (exponent > 0)
-        return np.asarray(np.ldexp(whole.astype(float), exponent - _BIAS - self.bits))
+        return np.ldexp(whole.astype(float), exponent - _BIAS - self.bits)
 
 
 class SharedExponent(Codec):
@@ -146,7 +146,7 @@ class SharedExponent(Codec):
 
     def round(self, numbers: Array) -> Array:
         whole, exponent = self._split(numbers)
-        return np.asarray(np.ldexp(whole, exponent - self.bits + 1))
+        return np.ldexp(whole, exponent - self.bits + 1)
 
     def encode(self, numbers: Array) -> bytes:
         whole, exponent = self._split(numbers)
@@ -157,7 +157,7 @@ class SharedExponent(Codec):
     def decode(self, message: bytes, count: int) -> Array:
         fields = _unpack(message, [_EXPONENT_BITS, *[self.bits] * count])
         whole = fields[1:] - 2.0 ** (self.bits - 1)
-        return np.asarray(np.ldexp(whole, fields[0] - _BIAS - self.bits + 1))
+        return np.ldexp(whole, fields[0] - _BIAS - self.bits + 1)
 
 
 class Unsigned(Float64):
