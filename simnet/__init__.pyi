@@ -1,0 +1,32 @@
+"""The public names. Each is loaded on first use."""
+
+from .agent.agent import Agent as Agent
+from .agent.agent import Process as Process
+from .agent.agent import SingleAgent as SingleAgent
+from .agent.codecs import Codec as Codec
+from .agent.protocol import Protocol as Protocol
+from .agent.protocol import Scheduled as Scheduled
+from .data.source import Data as Data
+from .data.source import Samples as Samples
+from .data.source import Source as Source
+from .estimation.bounds import Spread as Spread
+from .estimation.bounds import error_bound as error_bound
+from .estimation.sums import Sums as Sums
+from .network.topology import Graph as Graph
+from .network.topology import Topology as Topology
+from .report.results import Results as Results
+from .scenario.json_schema import json_schema as json_schema
+from .schema.assumptions import Assume as Assume
+from .schema.errors import InputError as InputError
+from .schema.errors import SimnetError as SimnetError
+from .study.api import bounds as bounds
+from .study.api import load as load
+from .study.api import plot as plot
+from .study.api import run as run
+from .study.api import sweep as sweep
+from .study.check import check as check
+from .study.examples import example as example
+from .study.examples import examples as examples
+from .study.execute import CellsFailed as CellsFailed
+from .study.plan import Plan as Plan
+from .study.plan import plan as plan
