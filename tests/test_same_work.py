@@ -240,6 +240,13 @@ def test_work_is_reused_only_for_the_code_that_made_it(plugin, use):
     assert factor_and_reuse(plugin(use, 2)) == (2, True)
 
 
+def test_the_names_that_a_plug_in_uses_are_noted_wherever_it_keeps_its_code(plugin):
+    aid = {"aid.py": "def k(): return (lambda: (2).real)()\ndef unused(): return (2).imag"}
+    names = cell_of(plugin(("import aid", "", "aid.k()", aid), 2)).keys.code.names
+    assert {"observe_until", "real"} <= names
+    assert "imag" not in names
+
+
 def test_a_value_that_is_changed_in_memory_is_other_code(plugin):
     scenario = plugin(USES["constant"], 2)
     assert factor_and_reuse(scenario) == (2, False)

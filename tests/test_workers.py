@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import simnet
 from simnet.study import running
-from simnet.study.parcel import PYTHON, Parcel
+from simnet.study.shipping import PYTHON, Parcel
 
 PLUGIN = """
 import importlib, os, signal

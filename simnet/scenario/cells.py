@@ -102,16 +102,7 @@ def expand(document: Document, sweep: bool, builder: Builder | None = None) -> l
 
 
 def _choices(document: Document) -> Iterator[tuple[Choice, ...]]:
-    grids = [
-        [_axis(document, (*at, dotted), dotted, values) for dotted, values in grid.items()]
-        for at, grid in document.grids()
-    ]
-    for axes in grids:
-        spellings: dict[Key, str] = {}
-        for first, *_ in axes:
-            if (other := spellings.setdefault(first.key, first.dotted)) != first.dotted:
-                problem, at = f"is the same key as {other}. Remove one.", first.at[:-1]
-                raise InputError(problem, *at, place=document.place(at))
+    grids = [list(_axes(document, at, grid)) for at, grid in document.grids()]
     count = sum(math.prod(map(len, axes)) for axes in grids)
     if count > MAX_CELLS:
         problem = f"has {count:,} cells; the limit is {MAX_CELLS:,}. Split it, or thin an axis."
@@ -119,22 +110,28 @@ def _choices(document: Document) -> Iterator[tuple[Choice, ...]]:
     return itertools.chain.from_iterable(itertools.product(*axes) for axes in grids)
 
 
-def _axis(document: Document, at: Key, dotted: str, values: Any) -> list[Choice]:
-    try:
-        if not isinstance(values, Sized) or isinstance(values, str | dict) or not len(values):
-            raise InputError("expected a list of values, such as [5, 20]. Keys are dotted here.")
-        if len(values) > MAX_CELLS:
-            raise InputError(f"has more values than the limit of {MAX_CELLS:,} cells.")
-        key = split_key(dotted)
-        if key[0] in ("sweep", "plot"):
-            raise InputError("cannot be varied.")
-    except InputError as error:
-        raise InputError(error.problem, *at, place=document.place(at)) from None
-    listed: Any = values.tolist() if isinstance(values, np.ndarray) else values
-    return [
-        Choice(dotted, key, document.overridden(key, value), (*at, i))
-        for i, value in enumerate(listed)
-    ]
+def _axes(document: Document, grid_at: Key, grid: dict[str, Any]) -> Iterator[list[Choice]]:
+    spellings: dict[Key, str] = {}
+    for dotted, values in grid.items():
+        at = (*grid_at, dotted)
+        try:
+            if not isinstance(values, Sized) or isinstance(values, str | dict) or not len(values):
+                problem = "expected a list of values, such as [5, 20]. Keys are dotted here."
+                raise InputError(problem)
+            if len(values) > MAX_CELLS:
+                raise InputError(f"has more values than the limit of {MAX_CELLS:,} cells.")
+            key = split_key(dotted)
+            if key[0] in ("sweep", "plot"):
+                raise InputError("cannot be varied.")
+            if (other := spellings.setdefault(key, dotted)) != dotted:
+                raise InputError(f"is the same key as {other}. Remove one.")
+        except InputError as error:
+            raise InputError(error.problem, *at, place=document.place(at)) from None
+        listed: Any = values.tolist() if isinstance(values, np.ndarray) else values
+        yield [
+            Choice(dotted, key, document.overridden(key, value), (*at, i))
+            for i, value in enumerate(listed)
+        ]
 
 
 def _located(error: InputError, document: Document, choices: tuple[Choice, ...]) -> InputError:

@@ -20,11 +20,11 @@ MAX_SCENARIO_BYTES = 20_000_000
 ScenarioLike = str | PathLike[str] | Mapping[str, Any]
 
 
-def split_key(dotted: str) -> Key:
+def split_key(dotted: str, place: str = "") -> Key:
     """`faults[0].until` or `faults.0.until` as a path."""
     parts = re.split(r"[.\[]", str(dotted).replace("]", ""))
     if not all(parts):
-        raise InputError(f"{dotted!r} is not a key. Write one like protocol.period.")
+        raise InputError(f"{dotted!r} is not a key. Write one like protocol.period.", place=place)
     return tuple(int(part) if part.isdecimal() else part for part in parts)
 
 

@@ -55,13 +55,6 @@ def _written_members(owner: type | ModuleType) -> dict[str, Any]:
     }
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 class OwnCode:
     """Digests the user's code, and notes what a worker needs in order to run the same."""
 
@@ -73,6 +66,8 @@ class OwnCode:
         self.modules: dict[ModuleType, set[str]] = defaultdict(set)
         #: The names of the modules in which its functions and classes were defined.
         self.homes: set[str] = set()
+        #: Every global and attribute that its functions name.
+        self.names: set[str] = set()
         #: Why some of it could not be read.
         self.doubt: str | None = None
 
@@ -100,15 +95,19 @@ class OwnCode:
         return digest.hexdigest()
 
     def _words(self, value: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[bytes]:
+        """`seen` numbers the objects met, and keeps them alive so that no address is used twice.
+
+        It goes by identity: code refers to itself, and one list used twice is not two equal lists.
+        """
         if type(value) is bytes:
             yield from (b"bytes", value)
         elif type(value) in (type(None), bool, int, float, complex, str):
             yield ascii(value).encode()
-        elif id(value) in seen:
-            yield b"again %d" % seen[id(value)][0]
+        elif (address := id(value)) in seen:
+            yield b"again %d" % seen[address][0]
         else:
             if type(value) not in (tuple, frozenset, CodeType):  # Python shares these at will.
-                seen[id(value)] = len(seen), value
+                seen[address] = len(seen), value
             yield b"("
             for part in self._parts(value):
                 yield from self._words(part, seen)
@@ -119,7 +118,7 @@ class OwnCode:
         kind = type(value)
         if kind in (list, tuple):
             return [kind.__name__, *value]
-        if kind in (set, frozenset):
+        if kind in (set, frozenset):  # Any order is safe; one that recurs lets work be reused.
             return [kind.__name__, *sorted(value, key=repr)]
         if kind in (dict, MappingProxyType):
             return [kind.__name__, *value.items()]
@@ -130,6 +129,7 @@ class OwnCode:
         if isinstance(value, FunctionType):
             return self._of_function(value)
         if isinstance(value, CodeType):
+            self.names.update(value.co_names)
             fields = "code consts names varnames argcount kwonlyargcount flags exceptiontable"
             return [getattr(value, f"co_{field}") for field in fields.split()]
         if isinstance(value, property | cached_property):
@@ -179,14 +179,14 @@ class OwnCode:
         self.homes |= own
         if function.__code__.co_qualname == "singledispatch.<locals>.wrapper":
             return [vars(function)["registry"]]  # Without its cache.
-        codes = _nested(function.__code__) if self.owns(namespace.get("__name__")) else ()
+        reads_own_globals = self.owns(namespace.get("__name__"))
         return [
             function.__code__,
             function.__defaults__,
             function.__kwdefaults__,
             vars(function),
             [cell.cell_contents for cell in function.__closure__ or ()],
-            *(used for code in codes for used in self._used(code, namespace)),
+            *(self._used(function.__code__, namespace) if reads_own_globals else ()),
         ]
 
     def _used(self, code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
@@ -203,6 +203,9 @@ class OwnCode:
                     yield __import__(step.argval, namespace, None, names, level)
                     package = namespace["__package__"] if level else step.argval
                     yield sys.modules[package.partition(".")[0]]
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                yield from self._used(constant, namespace)
 
     def _narrowed(self, value: Any, steps: list[dis.Instruction]) -> Any:
         """`helper.shrink` uses one member of the user's module, whatever else that holds."""

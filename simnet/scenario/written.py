@@ -1,6 +1,6 @@
 """Scenarios as text: as given for scenario.yaml, settled for reports, brief for labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -35,14 +35,14 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_multi_representer(Enum, lambda dumper, member: dumper.represent_data(member.value))
 
 
-def plain_data(value: Any, path_as: Callable[[Path], str] = str) -> Any:
+def _plain(value: Any, path_as: Callable[[Path], str] = str) -> Any:
     """Lists, mappings and scalars only."""
     if isinstance(value, Section):
-        return plain_data(value.settings(), path_as)
+        value = value.settings()
     if isinstance(value, dict):
-        return {key: plain_data(item, path_as) for key, item in value.items()}
+        return {key: _plain(item, path_as) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain_data(item, path_as) for item in value]
+        return [_plain(item, path_as) for item in value]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return path_as(value) if isinstance(value, Path) else value
@@ -96,12 +96,11 @@ def settled_text(document: Document, cells: Sequence[Cell]) -> str:
     """With every default that the cells share filled in, and files by their names alone."""
 
     def plain(value: Any) -> Any:
-        return plain_data(value, lambda path: readable(path.name))
+        return _plain(value, lambda path: readable(path.name))
 
     full: dict[str, Any] = {}
     for name in type(cells[0].scenario).model_fields:
-        distinct = {id(value): value for value in (getattr(cell.scenario, name) for cell in cells)}
-        versions = [{name: plain(value)} for value in distinct.values()]
+        versions = [{name: plain(value)} for value in _versions(cells, name)]
         if all(any(choice.key == (name,) for choice in cell.choices) for cell in cells):
             shared = versions[0]
         else:
@@ -109,6 +108,16 @@ def settled_text(document: Document, cells: Sequence[Cell]) -> str:
             shared = _shared(given, versions)
         full |= {key: value for key, value in shared.items() if value is not None}
     return _text(full, document, cells, lambda cell, choice: plain(cell.setting(choice.key)))
+
+
+def _versions(cells: Sequence[Cell], name: str) -> Iterable[Any]:
+    """A section has one for each choice of the axes that touch it. A number may follow others."""
+    versions = {}
+    for cell in cells:
+        value = getattr(cell.scenario, name)
+        touching = [choice.at for choice in cell.choices if choice.key[0] == name]
+        versions[value if isinstance(value, int) else tuple(touching)] = value
+    return versions.values()
 
 
 def _text(
@@ -147,7 +156,7 @@ def _portable(given: Any, validated: Any, document: Document) -> Any:
     if isinstance(given, str | Path) and isinstance(validated, Path) and validated.is_absolute():
         return path_as_text((document.folder / path_from_url(Path(given))).resolve())
     is_plain = given is None or type(given) in (str, int, float, bool)
-    return given if is_plain else plain_data(given if isinstance(given, Path) else validated)
+    return given if is_plain else _plain(given if isinstance(given, Path) else validated)
 
 
 def _shared(given: dict[str, Any], versions: list[dict[str, Any]]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from simnet.schema.errors import InputError, SimnetError
-from simnet.study.parcel import Parcel
 from simnet.study.running import Finished
+from simnet.study.shipping import Parcel
 from simnet.study.tasks import Task
 
 try:

@@ -13,8 +13,8 @@ import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from simnet.schema.errors import SimnetError
-from simnet.study.parcel import Parcel
 from simnet.study.running import Finished
+from simnet.study.shipping import Parcel
 from simnet.study.tasks import Task
 
 

@@ -12,12 +12,13 @@ from simnet.report.choose import View, worth_having
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
+from simnet.scenario.keys import digest
 from simnet.scenario.own_code import OwnCode
 from simnet.scenario.written import scenario_text, settled_text
 from simnet.schema.errors import InputError, SimnetError, suggest
 from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
 from simnet.study.guarantees import bound_curves
-from simnet.study.identity import code_digest, digest, identity, versions
+from simnet.study.identity import code_digest, identity, versions
 from simnet.study.limits import check_study
 from simnet.study.remarks import notes_before, remarks
 from simnet.study.store import Store

@@ -22,8 +22,8 @@ from simnet.report.manifest import (
     remove_files,
     write_manifest,
 )
+from simnet.scenario.keys import digest
 from simnet.schema.errors import InputError
-from simnet.study.identity import digest
 from simnet.study.store import PARTS, parts_in
 
 
@@ -73,8 +73,7 @@ def add_files(folder: Path, texts: Mapping[str, str]) -> None:
 def _make_room(
     folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None], why: str
 ) -> None:
-    manifest = _trusted_manifest(folder)
-    if manifest:
+    if manifest := _trusted_manifest(folder):
         files = manifest["files"]
         refuse_foreign_files(folder, own=[MANIFEST, *files])
         if not force:

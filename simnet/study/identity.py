@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from simnet.scenario.cells import Cell
-from simnet.scenario.keys import digest as digest
+from simnet.scenario.keys import digest
 from simnet.schema.base import FIRST_IMPORTED
 
 _PACKAGE = Path(__file__).parent.parent

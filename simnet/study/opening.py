@@ -9,9 +9,9 @@ from typing import Any
 
 from simnet.io.files import read_bytes
 from simnet.scenario.document import Document, ScenarioLike, split_key
+from simnet.scenario.keys import digest
 from simnet.scenario.own_code import SOURCE
 from simnet.schema.errors import InputError, Key
-from simnet.study.identity import digest
 
 
 def load_plugins(paths: Sequence[str | Path]) -> None:
@@ -44,15 +44,15 @@ def open_document(
     """Each of the `axes` is a key, its values, and the option that gave them."""
     load_plugins(plugins)
     document = Document.load(scenario)
-    changes = [*((key, value, "--set") for key, value in (overrides or {}).items()), *axes]
+    settings = [(dotted, value, "--set") for dotted, value in (overrides or {}).items()]
     options: dict[Key, str] = {}
-    for dotted, _, option in changes:
-        if (key := _key(dotted, option)) in options:
+    for dotted, _, option in [*settings, *axes]:
+        if (key := split_key(dotted, option)) in options:
             raise given_twice(dotted, options[key], option)
         options[key] = option
     # A section goes first, so that it does not undo a key inside it.
-    for dotted in sorted(overrides or {}, key=lambda dotted: len(split_key(dotted))):
-        document.set(dotted, (overrides or {})[dotted], "--set")
+    for setting in sorted(settings, key=lambda setting: len(split_key(setting[0]))):
+        document.set(*setting)
     for axis in axes:
         document.vary(*axis)
     return document
@@ -62,11 +62,3 @@ def given_twice(key: str, first: str, second: str) -> InputError:
     also = "twice" if first == second else f"by {first} too"
     remedy = "Remove one." if "--set" in (first, second) else "Put all its values in one list."
     return InputError(f"is given {also}. {remedy}", key, place=second)
-
-
-def _key(dotted: str, option: str) -> Key:
-    try:
-        return split_key(dotted)
-    except InputError as error:
-        error.place = option
-        raise

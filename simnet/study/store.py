@@ -18,7 +18,7 @@ import numpy as np
 
 from simnet.engine.outcome import Outcome
 from simnet.io.files import atomically
-from simnet.study.identity import digest
+from simnet.scenario.keys import digest
 
 PARTS = "parts"
 _PART = re.compile(r"[0-9a-f]{24}\.zip|\.[0-9a-f]{24}\.zip\.partial")
@@ -88,9 +88,8 @@ class Store:
             self._chosen[cell][chunk] = path or outcome
 
     def outcomes(self, key: str, replicates: int) -> Iterator[Outcome]:
-        for chunk, kept in sorted(
-            self._chosen[key, replicates].items(), key=lambda it: it[0].start
-        ):
+        chosen = self._chosen[key, replicates]
+        for chunk, kept in sorted(chosen.items(), key=lambda it: it[0].start):
             if isinstance(kept, Path):
                 kept = _decode(self._open(kept).read(_member(key, chunk)))
             yield kept

@@ -19,10 +19,8 @@ def run_tasks(
     def here() -> Iterator[tuple[int, Finished]]:
         for number, task in enumerate(tasks):
             experiments = [group.experiment for group in task.groups]
-            yield (
-                number,
-                run_experiments(experiments, task.replicates, partial(part_done, task.seconds)),
-            )
+            told = partial(part_done, task.seconds)
+            yield number, run_experiments(experiments, task.replicates, told)
 
     def part_done(weight: float, share: float) -> None:
         progress((done + share * weight) / total)
