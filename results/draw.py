@@ -12,7 +12,7 @@ import simnet
 from simnet.engine.run import open_stream
 from simnet.estimation.pilot import pilot
 from simnet.report.figures import save_figure
-from simnet.report.style import COLOURS, MARKERS, SETTINGS
+from simnet.report.figures.style import COLOURS, MARKERS, SETTINGS
 from simnet.scenario.cells import expand
 from simnet.scenario.document import Document
 
@@ -307,12 +307,6 @@ def tightness():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [
-        "examples",
-        "shootout",
-        "residual",
-        "coordinator",
-        "frontier",
-        "tightness",
-    ]:
-        globals()[name]()
+    parts = [examples, shootout, residual, coordinator, frontier, tightness]
+    for part in [globals()[name] for name in sys.argv[1:]] or parts:
+        part()

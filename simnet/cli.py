@@ -1,6 +1,7 @@
 """The command line: arguments in, exit code out."""
 
 import gc
+import inspect
 import io
 import json
 import sys
@@ -96,24 +97,39 @@ def _progress_bar() -> Iterator[Callable[[float], None]]:
 def _study(
     twin: Callable[..., Any],
     scenario: Path,
-    out: Path | None,
-    set_: list[str] | None,
-    no_plots: bool,
-    plugin: list[Path] | None,
-    **options: Any,
+    *,
+    out: Out = None,
+    set_: Set = None,
+    jobs: Jobs = None,
+    engine: Engine = "auto",
+    no_plots: NoPlots = False,
+    force: Force = False,
+    plugin: Plugin = None,
+    **own: Any,
 ) -> Any:
     with _progress_bar() as progress:
         return twin(
             scenario,
             out=out or "auto",
             set=_pairs(set_, "--set", _value),
+            jobs=jobs,
+            engine=engine,
             plots=not no_plots,
+            force=force,
             plugins=plugin or (),
             keeps_replicates=False,
             say=_say,
             progress=progress,
-            **options,
+            **own,
         )
+
+
+def _study_command(command: Callable[..., None]) -> Callable[..., None]:
+    """A command whose `**shared` stands for the options of `_study`, which Typer then sees."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [p for p in inspect.signature(_study).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return app.command()(command)
 
 
 def _show(results: "simnet.Results") -> None:
@@ -122,36 +138,17 @@ def _show(results: "simnet.Results") -> None:
     print(closing_lines(results))
 
 
-@app.command()
+@_study_command
 def run(
     scenario: Scenario,
     trace: Annotated[bool, Option("--trace", help="Write every message of one replicate.")] = False,
-    out: Out = None,
-    set_: Set = None,
-    jobs: Jobs = None,
-    engine: Engine = "auto",
-    no_plots: NoPlots = False,
-    force: Force = False,
-    plugin: Plugin = None,
+    **shared: Any,
 ) -> None:
     """Simulate one scenario, ignoring its sweep."""
-    _show(
-        _study(
-            simnet.run,
-            scenario,
-            out,
-            set_,
-            no_plots,
-            plugin,
-            trace=trace,
-            jobs=jobs,
-            engine=engine,
-            force=force,
-        )
-    )
+    _show(_study(simnet.run, scenario, trace=trace, **shared))
 
 
-@app.command()
+@_study_command
 def sweep(
     scenario: Scenario,
     zeta: Annotated[list[str] | None, Option(metavar="5,20", help="Periods to try.")] = None,
@@ -166,31 +163,26 @@ def sweep(
     metric: Annotated[str | None, Option(help="A column to use in place of error.")] = None,
     minimize: Annotated[str | None, Option(help="A column to use in place of bytes.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
-    out: Out = None,
-    set_: Set = None,
-    jobs: Jobs = None,
-    engine: Engine = "auto",
-    no_plots: NoPlots = False,
-    force: Force = False,
-    plugin: Plugin = None,
+    **shared: Any,
 ) -> None:
     """Simulate every cell of a sweep, on paired samples."""
-    axes = {
-        "zeta": _axis(zeta, "protocol.period", "--zeta"),
-        "stop": _axis(stop, "protocol.stop", "--stop"),
-        "vary": _pairs(vary, "--vary", _values),
-    }
-    question = {
-        "target": target,
-        "budget": budget and _amount(budget),
-        "metric": metric,
-        "minimize": minimize,
-    }
-    how = {"jobs": jobs, "engine": engine, "force": force, "cluster": cluster}
-    _show(_study(simnet.sweep, scenario, out, set_, no_plots, plugin, **axes, **question, **how))
+    results = _study(
+        simnet.sweep,
+        scenario,
+        zeta=_axis(zeta, "protocol.period", "--zeta"),
+        stop=_axis(stop, "protocol.stop", "--stop"),
+        vary=_pairs(vary, "--vary", _values),
+        target=target,
+        budget=budget and _amount(budget),
+        metric=metric,
+        minimize=minimize,
+        cluster=cluster,
+        **shared,
+    )
+    _show(results)
 
 
-@app.command()
+@_study_command
 def plan(
     scenario: Scenario,
     target: Annotated[float, Option(help="The error that each agent must meet.")],
@@ -199,18 +191,18 @@ def plan(
         int | None, Option(metavar="STEP", help="Choose the cheapest plan in time.")
     ] = None,
     no_check: Annotated[bool, Option("--no-check", help="Do not simulate the plan.")] = False,
-    out: Out = None,
-    set_: Set = None,
-    jobs: Jobs = None,
-    engine: Engine = "auto",
-    no_plots: NoPlots = False,
-    force: Force = False,
-    plugin: Plugin = None,
+    **shared: Any,
 ) -> None:
     """Find when communication can stop, with a guarantee."""
-    question = {"target": target, "confidence": confidence, "by": by, "check": not no_check}
-    how = {"jobs": jobs, "engine": engine, "force": force}
-    planned = _study(simnet.plan, scenario, out, set_, no_plots, plugin, **question, **how)
+    planned = _study(
+        simnet.plan,
+        scenario,
+        target=target,
+        confidence=confidence,
+        by=by,
+        check=not no_check,
+        **shared,
+    )
     print(planned)
     if planned.holds is False:
         raise typer.Exit(1)
@@ -232,11 +224,8 @@ def plot(
     y: Annotated[str | None, Option(help="error, mse, distance_to_pooled, ...")] = None,
 ) -> None:
     """Draw stored results again, or overlay several."""
-    folder = out or (
-        results[0]
-        if len(results) == 1
-        else Path("results", "+".join(each.resolve().name for each in results)[:200])
-    )
+    named_for_all = Path("results", "+".join(each.resolve().name for each in results)[:200])
+    folder = out or (results[0] if len(results) == 1 else named_for_all)
     simnet.plot(*results, out=folder, x=x, y=y)
     print(f"Figures and report.html are in {folder}")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simnet.report.labels import COSTS, METRICS, amount, settings_label
+from simnet.report.labels import COSTS, METRICS, amount, number, settings_label
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, suggest
 
@@ -80,18 +80,23 @@ def best_row(summary: Mapping[str, Array], view: View) -> int | None:
     return int(rows[np.argmin((metric if view.target is None else cost)[rows])])
 
 
-def best_of_each_protocol(
+def by_protocol(
     summary: Mapping[str, Array], varied: Sequence[str], view: View
-) -> dict[str, int | None]:
-    """With a target or a budget, and several protocols, each one's answer."""
+) -> list[tuple[str, str, str, str]]:
+    """With a target or a budget, each protocol's answer: name, cost, metric and settings."""
     key = next((key for key in ("run", "protocol", "protocol.kind") if key in varied), None)
     if key is None or (view.target is None and view.budget is None):
-        return {}
-    answers = {}
+        return []
+    answers = []
     for name in dict.fromkeys(summary[key]):
-        rows = np.flatnonzero(summary[key] == name)
-        row = best_row({column: summary[column][rows] for column in (view.metric, view.cost)}, view)
-        answers[name] = None if row is None else int(rows[row])
+        rows = summary[key] == name
+        own = {column: summary[column][rows] for column in (*varied, view.metric, view.cost)}
+        row = best_row(own, view)
+        if row is None:
+            answers.append((name, "", "", "no cell qualifies"))
+            continue
+        others = settings_label({key: own[key][row] for key in varied if own[key][row] != name})
+        answers.append((name, number(own[view.cost][row]), number(own[view.metric][row]), others))
     return answers
 
 

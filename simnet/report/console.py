@@ -9,27 +9,14 @@ from simnet.report.results import Results
 _MOST_ROWS = 40
 
 
-def shown_columns(results: Results) -> list[str]:
-    """The columns of the summary that are worth a first look."""
-    summary, view = results.tables["summary"], results.view
-    always = ["cell", *results.varied, view.metric, "error", "messages", "bytes", view.cost]
-    if_used = ["joules", "dropped", "coverage", "converged", "failed", "stop_step", "radius"]
-    used = [
-        name for name in if_used if name in summary and (name == "converged" or summary[name].any())
-    ]
-    return list(dict.fromkeys([*always, *used]))
-
-
 def closing_lines(results: Results) -> str:
-    summary, view = results.tables["summary"], results.view
+    summary, view = results.record.summary, results.record.view
     front = worth_having(summary, view)
     rows = np.arange(len(front)) if len(front) <= _MOST_ROWS else np.flatnonzero(front)[:_MOST_ROWS]
     columns = []
-    for name in shown_columns(results):
-        cells = [
-            name.removeprefix("protocol."),
-            *(number(v)[:48] for v in summary[name][rows].tolist()),
-        ]
+    for name in results.record.main_columns:
+        values = [number(value)[:48] for value in summary[name][rows].tolist()]
+        cells = [name.removeprefix("protocol."), *values]
         justify = str.ljust if summary[name].dtype == object else str.rjust
         columns.append([justify(cell, max(map(len, cells))) for cell in cells])
     columns.append(["", *("*" if front[row] and len(front) > 1 else "" for row in rows)])

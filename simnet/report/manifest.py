@@ -103,6 +103,6 @@ def foreign_files(folder: Path, own: Iterable[str]) -> list[str]:
 
 
 def refuse_foreign_files(folder: Path, own: Iterable[str]) -> None:
-    for name in foreign_files(folder, own):
-        problem = f"{folder} has a {name} that this simnet did not write."
+    if foreign := foreign_files(folder, own):
+        problem = f"{folder} has a {foreign[0]} that this simnet did not write."
         raise InputError(f"{problem} Move it, or choose another folder.", place="--out")

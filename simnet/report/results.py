@@ -1,4 +1,4 @@
-"""The results of a run or a sweep, in memory and in a folder."""
+"""The results of a run or a sweep, as the user handles them."""
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,17 +11,10 @@ import numpy as np
 
 from simnet.engine.outcome import Columns, stack
 from simnet.io.files import atomically, readable
-from simnet.report.choose import View, best_of_each_protocol, best_row, finding
-from simnet.report.csv_files import read_csv, write_csv
-from simnet.report.labels import number, settings_label
-from simnet.report.manifest import (
-    TABLES,
-    damaged,
-    note_files,
-    read_manifest,
-    remove_files,
-    write_manifest,
-)
+from simnet.report.choose import View, best_row, by_protocol, finding
+from simnet.report.manifest import damaged, note_files, read_manifest
+from simnet.report.record import Record
+from simnet.report.stored import read_tables, write_tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,6 +48,7 @@ class Results:
         self.varied: list[str] = manifest["varied"]
         self.notes: list[str] = manifest["notes"]
         self.folder: Path | None = None
+        self.record = Record(tables, manifest, self.view)
 
     @property
     def finding(self) -> str:
@@ -69,29 +63,21 @@ class Results:
     @property
     def by_protocol(self) -> list[tuple[str, str, str, str]]:
         """Each protocol's answer to the target or budget: name, cost, metric and settings."""
-        summary, view, answers = self.tables["summary"], self.view, []
-        for name, row in best_of_each_protocol(summary, self.varied, view).items():
-            if row is None:
-                answers.append((name, "", "", "no cell qualifies"))
-                continue
-            others = {key: summary[key][row] for key in self.varied if summary[key][row] != name}
-            cost, metric = (number(summary[column][row]) for column in (view.cost, view.metric))
-            answers.append((name, cost, metric, settings_label(others)))
-        return answers
+        return by_protocol(self.tables["summary"], self.varied, self.view)
 
     @cached_property
     def figures(self) -> "dict[str, Figure]":
         from simnet.report.figures import draw_all
 
-        return draw_all(self)
+        return draw_all(self.record)
 
     def __repr__(self) -> str:
         return f"<Results of {self.manifest['name']}. {self.finding}>"
 
     def _repr_html_(self) -> str:
-        from simnet.report.page import notebook_view
+        from simnet.report.page import page
 
-        return notebook_view(self)
+        return page(self.record, self.figures, whole=False)
 
     def viewed(self, metric: str | None = None, cost: str | None = None) -> "Results":
         """The same results with other columns on the axes."""
@@ -114,44 +100,20 @@ class Results:
             drawings = {name: io.BytesIO() for name in names}
             for name, drawing in drawings.items():
                 save_figure(self.figures[Path(name).stem], drawing, Path(name).suffix[1:])
-            file.write(page(self).encode())
+            file.write(page(self.record, self.figures).encode())
         for name, drawing in drawings.items():
             with atomically(folder / name) as file:
                 file.write(drawing.getvalue())
 
     def save(self, folder: Path, replicates: Iterable[Columns]) -> None:
-        """Into a claimed folder. The manifest says `finished` only if all files belong together.
-
-        Earlier figures and traces stay if they are of the same cells, and so does a plan.
-        """
-        earlier = read_manifest(folder, finished=False)
-        same = earlier["cells"] == self.manifest["cells"] and "columns" in earlier
-        pieces = {name: [table] for name, table in self.tables.items()} | {"replicates": replicates}
-        kept = [name for name in earlier["files"] if same or name.endswith(".yaml")]
-        files = list(dict.fromkeys([*kept, *(f"{name}.csv" for name in pieces), "scenario.yaml"]))
-        write_manifest(
-            folder, earlier | {"finished": False, "files": [*{*earlier["files"], *files}]}
-        )
-        remove_files(folder, set(earlier["files"]) - set(kept))
-        types = {name: write_csv(folder / f"{name}.csv", each) for name, each in pieces.items()}
-        with atomically(folder / "scenario.yaml") as file:
-            file.write(self.scenario.encode())
-        types = (earlier["columns"] if same else {}) | types
-        self.manifest |= {"columns": types, "files": files, "finished": True}
-        write_manifest(folder, self.manifest)
+        write_tables(folder, self.record, self.scenario, replicates)
         self.folder = folder
 
     @classmethod
     def load(cls, folder: Path) -> "Results":
         manifest = read_manifest(folder)
         try:
-            tables = {
-                name: read_csv(folder / f"{name}.csv", manifest["columns"][name])
-                for name in TABLES
-                if name in manifest["columns"]
-            }
-            if not len(tables["summary"]["cell"]):
-                raise ValueError("summary.csv has no rows")
+            tables = read_tables(folder, manifest)
             results = cls(tables, manifest, (folder / "scenario.yaml").read_text("utf-8"))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(folder, error) from None
@@ -169,24 +131,18 @@ class Results:
         names = [readable(name) for name in names]
         if len(set(names)) < len(names):
             names = [f"{name} ({i + 1})" for i, name in enumerate(names)]
-        offsets = np.cumsum([0, *(each.tables["summary"]["cell"].max() + 1 for each in several)])
-        tables = {}
-        for kind in ("summary", "curves"):
-            parts = [each.tables[kind] for each in several]
-            tables[kind] = stack(
-                [
-                    part
-                    | {
-                        "cell": part["cell"] + offset,
-                        "run": np.full(len(part["cell"]), name, object),
-                    }
-                    for part, name, offset in zip(parts, names, offsets, strict=False)
-                ]
-            )
+        parts: dict[str, list[Columns]] = {"summary": [], "curves": []}
+        first_cell = 0
+        for each, name in zip(several, names, strict=True):
+            for kind in parts:
+                cells = each.tables[kind]["cell"] + first_cell
+                run = np.full(len(cells), name, object)
+                parts[kind].append(each.tables[kind] | {"cell": cells, "run": run})
+            first_cell += each.tables["summary"]["cell"].max() + 1
         manifest = several[0].manifest | {
             "name": ", ".join(names),
             "varied": ["run", *dict.fromkeys(key for each in several for key in each.varied)],
             "notes": [note for each in several for note in each.notes],
             "shown_scenario": "---\n".join(each.manifest["shown_scenario"] for each in several),
         }
-        return cls(tables, manifest, "")
+        return cls({kind: stack(tables) for kind, tables in parts.items()}, manifest, "")

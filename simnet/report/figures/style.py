@@ -1,14 +1,17 @@
 """What all figures share: fonts, colours that colour-blind readers can tell apart, and log axes."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 import matplotlib
 import numpy as np
 from matplotlib.axis import Axis
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from simnet.engine.outcome import Columns
 from simnet.schema.base import Array
+
+T = TypeVar("T")
 
 #: Okabe and Ito's palette without its yellow, then some of Paul Tol's.
 COLOURS = (
@@ -28,18 +31,8 @@ COLOURS = (
     "#888888",
 )
 MARKERS = "os^Dv<>PXh*"
-LOCAL: dict[str, Any] = {
-    "color": "0.45",
-    "linestyle": "--",
-    "linewidth": 1.1,
-    "label": "No communication",
-}
-POOLED: dict[str, Any] = {
-    "color": "black",
-    "linestyle": ":",
-    "linewidth": 1.3,
-    "label": "All samples pooled",
-}
+LOCAL: Any = {"color": "0.45", "linestyle": "--", "linewidth": 1.1, "label": "No communication"}
+POOLED: Any = {"color": "black", "linestyle": ":", "linewidth": 1.3, "label": "All samples pooled"}
 
 SETTINGS: Any = {
     "font.size": 9,
@@ -70,17 +63,22 @@ def positive(values: Array) -> Array:
     return np.where((values > 0) & (values < 1e100), values, np.nan)
 
 
+def spread_out(items: Iterable[T], most: int) -> list[T]:
+    """At most `most` of the items, evenly chosen, the first and last included."""
+    every = list(items)
+    return [every[i] for i in np.unique(np.linspace(0, len(every) - 1, most).round().astype(int))]
+
+
+def interval(table: Columns) -> tuple[Array, Array]:
+    """The error's confidence interval, for a log axis."""
+    return positive(table["error_low"]), positive(table["error_high"])
+
+
 def label_log_axis(axis: Axis, prefixes: bool = False, narrow: bool = False) -> None:
     """Plain numbers, at 1, 2 and 5 where few decades are shown. Call it once the data are drawn."""
     low, high = sorted(axis.get_view_interval())
     decades = np.log10(high / low)
-    if decades < 0.6:
-        axis.set_major_locator(matplotlib.ticker.MaxNLocator(5))
-    else:
-        axis.set_major_locator(
-            LogLocator(subs=(1, 2, 5) if decades < (1.3 if narrow else 2.6) else (1,), numticks=10)
-        )
-    axis.set_major_formatter(
-        EngFormatter(sep="") if prefixes else FuncFormatter(lambda v, _: f"{v:g}")
-    )
+    subs = (1, 2, 5) if decades < (1.3 if narrow else 2.6) else (1,)
+    axis.set_major_locator(MaxNLocator(5) if decades < 0.6 else LogLocator(subs=subs, numticks=10))
+    axis.set_major_formatter(EngFormatter(sep="") if prefixes else lambda value, _: f"{value:g}")
     axis.set_minor_formatter(NullFormatter())

@@ -5,20 +5,19 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from simnet.report.figures.style import label_log_axis, positive, spread_out
 from simnet.report.labels import axis_label, number
-from simnet.report.results import Results
-from simnet.report.series import grouped, spread_out
-from simnet.report.style import label_log_axis, positive
+from simnet.report.record import Record
 
 _MOST_PANELS = 4
 _MOST_ANNOTATED = 10
 
 
-def heatmap(results: Results) -> Figure | None:
-    summary, view = results.tables["summary"], results.view
+def heatmap(record: Record) -> Figure | None:
+    summary, view = record.summary, record.view
     numeric = [
         key
-        for key in results.varied
+        for key in record.varied
         if summary[key].dtype != object
         and len(np.unique(summary[key])) > 1
         and not np.isnan(summary[key]).any()
@@ -28,8 +27,8 @@ def heatmap(results: Results) -> Figure | None:
     values = positive(summary[view.metric])
     if len(keys) < 2 or not np.isfinite(values).any():
         return None
-    groups = list(grouped(summary, [key for key in results.varied if key not in keys]).items())
-    panels = [groups[i] for i in spread_out(range(len(groups)), _MOST_PANELS)]
+    others = [key for key in record.varied if key not in keys]
+    panels = spread_out(record.grouped(others).items(), _MOST_PANELS)
     figure = Figure(figsize=(7, 0.8 + 3 * len(panels)))
     grid = figure.subplots(len(panels), squeeze=False).ravel()
     (ups, up), (acrosses, across) = (np.unique(summary[key], return_inverse=True) for key in keys)
@@ -45,9 +44,8 @@ def heatmap(results: Results) -> Figure | None:
             at = spread_out(range(len(ticks)), 12)
             axis.set_ticks(at, [number(ticks[i]) for i in at])
         for row in rows if max(table.shape) <= _MOST_ANNOTATED else ():
-            text = (
-                f"{summary[view.metric][row]:.3g}\n{cost(float(f'{summary[view.cost][row]:.3g}'))}"
-            )
+            paid = float(f"{summary[view.cost][row]:.3g}")
+            text = f"{summary[view.metric][row]:.3g}\n{cost(paid)}"
             ink = "white" if np.isfinite(values[row]) and scale(values[row]) > 0.5 else "black"
             axes.text(across[row], up[row], text, ha="center", va="center", size=7.5, color=ink)
     bar = figure.colorbar(image, ax=grid.tolist(), label=axis_label(view.metric))

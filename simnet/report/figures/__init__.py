@@ -3,18 +3,20 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from simnet.report.choose import View
-from simnet.report.heatmap import heatmap
-from simnet.report.network import network, timeline
-from simnet.report.over_time import over_time
-from simnet.report.results import Results
-from simnet.report.style import SETTINGS
-from simnet.report.tradeoff import tradeoff
+from simnet.report.figures.heatmap import heatmap
+from simnet.report.figures.network import network
+from simnet.report.figures.over_time import over_time
+from simnet.report.figures.style import SETTINGS
+from simnet.report.figures.timeline import timeline
+from simnet.report.figures.tradeoff import tradeoff
+from simnet.report.record import Record
 
 #: Without dates, the same results give the same files.
 _UNDATED: dict[str, Any] = {
@@ -31,16 +33,16 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def draw_all(results: Results) -> dict[str, Figure]:
+def draw_all(record: Record) -> dict[str, Figure]:
     """By file name, the one that the view asks for first."""
-    view = results.view
+    view = record.view
     across = "end_time" if view.cost == "time" else view.cost.rpartition(".")[2]
     with _styled():
-        figures: dict[str, Figure | None] = {f"{view.metric}_vs_{across}": tradeoff(results, view)}
+        figures: dict[str, Figure | None] = {f"{view.metric}_vs_{across}": tradeoff(record)}
         if "error_vs_bytes" not in figures:
-            figures["error_vs_bytes"] = tradeoff(results, View())
-        figures["error_vs_time"] = over_time(results)
-        figures |= {draw.__name__: draw(results) for draw in (heatmap, network, timeline)}
+            figures["error_vs_bytes"] = tradeoff(replace(record, view=View()))
+        figures["error_vs_time"] = over_time(record)
+        figures |= {draw.__name__: draw(record) for draw in (heatmap, network, timeline)}
     return {name: figure for name, figure in figures.items() if figure}
 
 

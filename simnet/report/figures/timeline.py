@@ -1,0 +1,51 @@
+"""The timeline of a traced phase."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from simnet.report.figures.network import numbered_ends
+from simnet.report.figures.style import COLOURS
+from simnet.report.record import Record
+
+_MOST_MESSAGES, _MOST_LANES = 150, 30
+
+
+def timeline(record: Record) -> Figure | None:
+    """The first messages: a lane for each agent, and a line from sending to arrival."""
+    if "trace" not in record.tables or not len(record.tables["trace"]["cell"]):
+        return None
+    cell = record.tables["trace"]["cell"][0]
+    trace, agents = record.of_cell("trace", cell), record.of_cell("agents", cell)["agent"]
+    talks_in_phases = len(np.unique(trace["step"])) < len(trace["step"]) / 3
+    if talks_in_phases:  # Show the first.
+        trace = {name: column[trace["step"] == trace["step"][0]] for name, column in trace.items()}
+    ends = numbered_ends(trace, agents)
+    lanes = np.sort(list(dict.fromkeys(ends.T.ravel()))[:_MOST_LANES])
+    shown = np.flatnonzero(np.isin(ends, lanes).all(axis=0))[:_MOST_MESSAGES]
+    origin = trace["sent"][0]
+    # Each holds the lines' starts above their ends.
+    lane = np.searchsorted(lanes, ends[:, shown]).astype(float)
+    time = np.array([trace["sent"][shown], trace["arrived"][shown]]) - origin
+    lost = np.isnan(time[1])
+    usual = np.median((time[1] - time[0])[~lost]) if not lost.all() else 0
+    time[1, lost] = time[0, lost] + usual / 2  # A dropped message stops half way.
+    lane[1, lost] = lane[:, lost].mean(axis=0)
+    figure = Figure(figsize=(7.5, 1.8 + 0.25 * max(len(lanes), 6)))
+    axes = figure.subplots()
+    handles = []
+    for kind, colour, marker, label in [
+        (~lost, COLOURS[0], ".", "Delivered"),
+        (lost, COLOURS[5], "x", "Dropped"),
+    ]:
+        if kind.any():
+            axes.plot(time[:, kind], lane[:, kind], color=colour, linewidth=0.6)
+            axes.plot(time[1, kind], lane[1, kind], marker, color=colour, markersize=5)
+            handles.append(Line2D([], [], color=colour, marker=marker, linewidth=0.6, label=label))
+    axes.set_yticks(range(len(lanes)), [name[:24] for name in agents[lanes]])
+    axes.xaxis.set_major_formatter(EngFormatter(unit="s"))
+    title = f"{len(shown):,} of {len(trace['step']):,} messages, from step {trace['step'][0]:,.0f}"
+    axes.set(xlabel=f"Time after {origin:,.9g} s", ylabel="Agent", title=title)
+    figure.legend(handles=handles, loc="outside right upper")
+    return figure

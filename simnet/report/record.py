@@ -1,0 +1,78 @@
+"""The plain record that the figures, the page and the console read."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simnet.engine.outcome import Columns
+from simnet.report.choose import View
+from simnet.report.labels import settings_label
+
+_SHOWN_IF_USED = ("joules", "dropped", "coverage", "converged", "failed", "stop_step", "radius")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A study's tables, and the view to take of them. A `row` is one of the summary's."""
+
+    tables: Mapping[str, Columns]
+    manifest: dict[str, Any]
+    view: View
+
+    @property
+    def summary(self) -> Columns:
+        return self.tables["summary"]
+
+    @property
+    def varied(self) -> list[str]:
+        return self.manifest["varied"]
+
+    @property
+    def main_columns(self) -> list[str]:
+        """The columns of the summary that are worth a first look."""
+        summary, view = self.summary, self.view
+        always = ["cell", *self.varied, view.metric, "error", "messages", "bytes", view.cost]
+        present = [name for name in _SHOWN_IF_USED if name in summary]
+        used = [name for name in present if name == "converged" or summary[name].any()]
+        return list(dict.fromkeys([*always, *used]))
+
+    @cached_property
+    def by_round(self) -> bool:
+        rounds = self.tables["curves"].get("round")
+        return rounds is not None and not np.isnan(rounds).any()
+
+    def label(self, row: int, keys: Sequence[str]) -> str:
+        return settings_label({key: self.summary[key][row] for key in keys})
+
+    def grouped(self, keys: Sequence[str]) -> dict[str, list[int]]:
+        """The rows under the label of their values of `keys`, in order of appearance."""
+        groups = defaultdict(list)
+        for row in range(len(self.summary["cell"])):
+            groups[self.label(row, keys)].append(row)
+        return groups
+
+    def line_keys(self) -> tuple[list[str], list[str]]:
+        """Lines run along S, or the numeric key with most values; the others tell lines apart."""
+        varying = [key for key in self.varied if len(self.grouped([key])) > 1]
+        numeric = [key for key in reversed(varying) if self.summary[key].dtype != object]
+        numeric.sort(key=lambda key: (key != "protocol.stop", -len(np.unique(self.summary[key]))))
+        along = numeric[:1]
+        return along, [key for key in varying if key not in along]
+
+    def of_cell(self, table: str, cell: int) -> Columns:
+        rows = self.tables[table]["cell"] == cell
+        return {name: column[rows] for name, column in self.tables[table].items()}
+
+    def curve(self, row: int) -> Columns:
+        curves, cell = self.tables["curves"], self.summary["cell"][row]
+        first, stop = np.searchsorted(curves["cell"], [cell, cell + 1])
+        if self.by_round:  # Rounds after the last message show nothing new.
+            stop = first + 1 + np.argmax(curves["bytes"][first:stop])
+        # A figure cannot show more points than this, and each makes the files larger.
+        spaced = np.geomspace(1, stop - first, 1500).round().astype(int) - 1
+        rows = slice(first, stop) if stop - first <= 1500 else first + np.unique(spaced)
+        return {name: column[rows] for name, column in curves.items()}
