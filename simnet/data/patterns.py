@@ -11,7 +11,10 @@ from simnet.schema.errors import InputError
 
 
 class Pattern(Kind):
-    """A named rule that gives a number for each step, feature and agent."""
+    """A named rule that gives each step, feature and agent a number between `low` and `high`."""
+
+    low: Number
+    high: Number
 
     #: Whether the values may change from step to step.
     moves: ClassVar[bool] = True
@@ -20,19 +23,8 @@ class Pattern(Kind):
     def at(self, step: Array, feature: Array, agent: Array) -> Array:
         """The values, given index arrays of shapes (steps, 1, 1), (n, 1) and (agents,)."""
 
-    @abstractmethod
-    def extremes(self) -> tuple[float, float]: ...
 
-
-class Between(Pattern):
-    low: Number
-    high: Number
-
-    def extremes(self) -> tuple[float, float]:
-        return min(self.low, self.high), max(self.low, self.high)
-
-
-class Evenly(Between):
+class Evenly(Pattern):
     """Evenly from `low` at the first agent to `high` at the last."""
 
     kind = "spread"
@@ -42,7 +34,7 @@ class Evenly(Between):
         return np.linspace(self.low, self.high, len(agent))
 
 
-class OneFeature(Between):
+class OneFeature(Pattern):
     """`high` for feature i mod n at agent i, and `low` for its other features."""
 
     kind = "one_feature"
@@ -52,7 +44,7 @@ class OneFeature(Between):
         return np.where(agent % len(feature) == feature, self.high, self.low)
 
 
-class Wave(Between):
+class Wave(Pattern):
     """A sine between `low` and `high`, `period` steps long; each agent and feature has a phase."""
 
     kind = "wave"
@@ -63,7 +55,7 @@ class Wave(Between):
         return self.low + (self.high - self.low) * (1 + np.sin(2 * np.pi * turns)) / 2
 
 
-class Ramp(Between):
+class Ramp(Pattern):
     """From `low` at step 0 to `high` at step `steps`, and level after that."""
 
     kind = "ramp"
@@ -101,7 +93,7 @@ class ProfileValues:
         self.moves = isinstance(profile, Pattern) and profile.moves
         self._indices = np.arange(features)[:, None], np.arange(agents)
         if isinstance(profile, Pattern):
-            self.low, self.high = profile.extremes()
+            self.low, self.high = sorted([profile.low, profile.high])
             self.largest_norm = max(-self.low, self.high) * features**0.5
             return
         self._fixed = np.atleast_2d(profile).T

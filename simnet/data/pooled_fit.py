@@ -29,25 +29,18 @@ def pooled_fit(columns: Array, names: Sequence[str], family: Family) -> tuple[Ar
     return fit.theta[None, :, 0, 0], float(np.linalg.norm(standard_errors(fit.hessian)))
 
 
-def _triangle(matrix: Array) -> Array:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
 def _by_qr(x: Array, y: Array, names: Sequence[str]) -> tuple[Array, float]:
     features = len(x)
     if x.shape[1] < features:
         raise InputError(f"{x.shape[1]} rows cannot determine {features} coefficients. Add rows.")
     # R of the blocks' stacked Rs is R of the whole, and each block fits in the cache.
     size = max(4096, 8 * features)
-    blocks = (
-        np.concatenate([x[:, i : i + size], y[:, i : i + size]]).T
-        for i in range(0, x.shape[1], size)
-    )
-    whole = _triangle(np.concatenate([_triangle(block) for block in blocks]))
-    triangle, noise = (
-        whole[:features],
-        np.sum(whole[features:] ** 2) / max(x.shape[1] - features, 1),
-    )
+    starts = range(0, x.shape[1], size)
+    blocks = (np.concatenate([x[:, i : i + size], y[:, i : i + size]]).T for i in starts)
+    triangles = [np.linalg.qr(block, "r") for block in blocks]
+    whole = np.asarray(np.linalg.qr(np.vstack(triangles), "r"))
+    triangle = whole[:features]
+    noise = np.sum(whole[features:] ** 2) / max(x.shape[1] - features, 1)
     scale = np.linalg.norm(triangle[:, :features], axis=0)[:, None]
     scale[scale == 0] = 1
     triangle[:, :features] /= scale.T

@@ -84,30 +84,27 @@ class Table(Data):
 
     def _read_tidy(self, grid: Grid) -> tuple[Array, list[str] | None] | None:
         numeric = [*self.features, *self.response]
-        columns = (
-            None if self.decimal == "," else grid.tidy(numeric, [self.agent] if self.agent else [])
-        )
+        text = [self.agent] if self.agent else []
+        columns = None if self.decimal == "," else grid.tidy(numeric, text)
         if columns is None:
             return None
         values = self._with_intercept([columns[name] for name in numeric])
         owners = columns[self.agent].tolist() if self.agent else None
-        in_range = (
-            max(-values.min(), values.max()) <= LARGEST
-            and OF_TABLES[self.family].admits(values[-1]).all()
-        )
+        in_range = max(-values.min(), values.max()) <= LARGEST
+        admitted = in_range and OF_TABLES[self.family].admits(values[-1]).all()
         well_named = all(name and name == name.strip() for name in set(owners or ()))
-        return (values, owners) if in_range and well_named else None
+        return (values, owners) if admitted and well_named else None
 
     def _read_carefully(self, grid: Grid) -> tuple[Array, list[str] | None]:
         numeric, family = [*self.features, *self.response], OF_TABLES[self.family]
         sheet = grid.named([*numeric, self.agent] if self.agent else numeric)
         values = numbers(sheet, numeric, self.decimal)
-        for row in np.flatnonzero(~family.admits(values[-1]))[:1]:
+        if not (admitted := family.admits(values[-1])).all():
+            row = admitted.argmin()
             problem = f"{numeric[-1]} is {values[-1, row]:g}, but {self.family} needs it"
             raise sheet.error(row, f"{problem} {family.responses}. Recode it.")
-        return self._with_intercept(list(values)), sheet.filled(
-            self.agent
-        ).tolist() if self.agent else None
+        owners = sheet.filled(self.agent).tolist() if self.agent else None
+        return self._with_intercept(list(values)), owners
 
     def agents(self) -> Sequence[str] | None:
         return self._contents.agents

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -49,7 +50,8 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
                     return mark
     if sheet.delimiter != ";":  # Only where the semicolon is usual might 1.234 mean 1234.
         unproven.pop(".", None)
-    for at, cell in unproven.values():
+    if unproven:
+        at, cell = next(iter(unproven.values()))
         raise sheet.error(
             at,
             f"{cell!r} could hold a decimal mark or a thousands separator. "
@@ -62,14 +64,13 @@ def _convert(sheet: Sheet, column: str, mark: str) -> Array:
     cells = sheet.filled(column)
     values = None
     if not any((np.strings.find(cells, sign) >= 0).any() for sign in (_OTHER[mark], "_")):
-        try:
+        with suppress(ValueError):
             pointed = cells if mark == "." else np.strings.replace(cells, ",", ".")
             values = pointed.astype(np.float64)
-        except ValueError:
-            pass
     if values is None:
         values = np.array([sheet_number(sheet, cell, mark) for cell in cells])
-    for row in np.flatnonzero(~(np.abs(values) <= LARGEST))[:1]:
+    if (wrong := ~(np.abs(values) <= LARGEST)).any():
+        row = wrong.argmax()
         raise sheet.error(
             row,
             f"column {column!r} holds {cells[row]!r}, which is not a number within ±1e100 "

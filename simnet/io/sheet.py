@@ -2,11 +2,11 @@
 
 import csv
 import io
-import itertools
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -46,16 +46,18 @@ class Sheet:
     columns: dict[str, Array]
     lines: Array
 
-    def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
+
+    def error(self, row: int | np.integer, problem: str) -> InputError:
+        return InputError(f"{self.place(int(row))}: {problem}")
 
     def filled(self, column: str) -> Array:
         cells = self.columns[column]
-        for row in np.flatnonzero(cells == "")[:1]:
+        if (empty := cells == "").any():
             formula = " (or is a formula saved without its value)" * (self.delimiter == WORKBOOK)
-            raise self.error(
-                row, f"column {column!r} is empty{formula}. Fill it in, or delete the row."
-            )
+            problem = f"column {column!r} is empty{formula}. Fill it in, or delete the row."
+            raise self.error(empty.argmax(), problem)
         return cells
 
 
@@ -69,6 +71,9 @@ class Grid:
         self._utf8 = b"" if self._workbook else read_text(path).encode()
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS
 
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {problem}")
+
     def _lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._utf8), "utf-8")
 
@@ -78,7 +83,7 @@ class Grid:
         Otherwise None: `named` then reads the file cell by cell, and names any fault.
         """
         names = [*numeric, *text]
-        found = self.find_header({plain(name) for name in names}.issubset)
+        found = self.find_header(names)
         if found is None or found[0] not in (",", "\t", "|") or len(set(names)) < len(names):
             return None
         delimiter, header = found
@@ -115,26 +120,25 @@ class Grid:
                     yield before, cells
         except csv.Error:
             if checked:
-                raise InputError(
-                    f"{self.path}, line {before + 1}: a quotation mark opens a cell that runs over "
-                    "the rows below. Close it, or remove it."
-                ) from None
+                problem = "a quotation mark opens a cell that runs over the rows below."
+                raise self.error(before + 1, f"{problem} Close it, or remove it.") from None
 
     def top(self, delimiter: str) -> list[Row]:
-        return list(itertools.islice(self.rows(delimiter, checked=False), HEADER_SEARCH_ROWS))
+        return list(islice(self.rows(delimiter, checked=False), HEADER_SEARCH_ROWS))
 
-    def find_header(self, accepts: Callable[[set[str]], bool]) -> tuple[str, Row] | None:
-        """The delimiter and the first row whose plain names `accepts` takes for the header."""
+    def find_header(self, names: Sequence[str]) -> tuple[str, Row] | None:
+        """The delimiter and the first row that has all these names."""
+        wanted = set(map(plain, names))
         for delimiter in self.delimiters:
             top = self.top(delimiter)
             for row, below in zip(top, [*top[1:], *top[-1:]], strict=True):
                 # Spaces also split a title into words, which are then too many.
                 is_title = delimiter == " " and len(row[1]) > len(below[1])
-                if not is_title and accepts({plain(cell) for cell in row[1]}):
+                if not is_title and wanted.issubset(map(plain, row[1])):
                     return delimiter, row
         return None
 
-    def drop_comments(self, is_header: Callable[[set[str]], bool]) -> None:
+    def drop_comments(self, headers: Sequence[Sequence[str]]) -> None:
         """Blank the lines that begin with # or %, but uncomment a header just above the data."""
         if not re.search(rb"(?m)^[ \t]*[#%]", self._utf8):
             return
@@ -143,14 +147,14 @@ class Grid:
         kept = ["" if comment else line for line, comment in zip(lines, comments, strict=True)]
         first = next((i for i, line in enumerate(kept) if line.strip()), 0)
         above = lines[first - 1].lstrip("#% \t") if first else ""
-        if is_header({plain(word) for word in re.split(r"[,;|\s]+", above)}):
+        words = set(map(plain, re.split(r"[,;|\s]+", above)))
+        if any(words.issuperset(map(plain, names)) for names in headers):
             kept[first - 1] = above
         self._utf8 = "\n".join(kept).encode()
 
     def named(self, names: Sequence[str]) -> Sheet:
         """The columns called `names`, wherever the header is."""
-        wanted = {plain(name) for name in names}
-        found = self.find_header(wanted.issubset)
+        found = self.find_header(names)
         if found is None:
             raise self.missing(names)
         return self.below(*found, names)
@@ -170,16 +174,14 @@ class Grid:
         for delimiter in sorted(self.delimiters, key=lambda d: (d == " ", d == ",")):
             if splits(delimiter):
                 rows = self.rows(delimiter)
-                if kept := list(
-                    itertools.dropwhile(lambda row: not "".join(row[1][1:]).strip(), rows)
-                ):
+                if kept := list(dropwhile(lambda row: not "".join(row[1][1:]).strip(), rows)):
                     return delimiter, kept
         raise InputError(f"{self.path} has no rows of two or more columns.")
 
     def below(self, delimiter: str, header: Row, names: Sequence[str]) -> Sheet:
         line, cells = header
         positions = {name: self._position(name, header) for name in names}
-        rows = itertools.dropwhile(lambda row: row[0] <= line, self.rows(delimiter))
+        rows = dropwhile(lambda row: row[0] <= line, self.rows(delimiter))
         return self.sheet(delimiter, rows, positions, len(cells))
 
     def sheet(
@@ -187,7 +189,7 @@ class Grid:
     ) -> Sheet:
         lines: list[Array] = []
         parts: dict[str, list[Array]] = {name: [] for name in positions}
-        while batch := list(itertools.islice(rows, _BATCH_ROWS)):
+        while batch := list(islice(rows, _BATCH_ROWS)):
             table = [c if len(c) == width else self._fit(line, c, width) for line, c in batch]
             lines.append(np.array([line for line, _ in batch]))
             for name, position in positions.items():
@@ -199,10 +201,8 @@ class Grid:
 
     def _fit(self, line: int, cells: list[str], width: int) -> list[str]:
         if "".join(cells[width:]).strip():
-            raise InputError(
-                f"{self.path}, line {line}: {len(cells)} cells where {width} were expected. "
-                "Put quotation marks around any value that holds the delimiter."
-            )
+            remedy = "Put quotation marks around any value that holds the delimiter."
+            raise self.error(line, f"{len(cells)} cells where {width} were expected. {remedy}")
         return [*cells, *[""] * width][:width]
 
     def _position(self, name: str, header: Row) -> int:
@@ -210,9 +210,7 @@ class Grid:
         exact = [i for i, cell in enumerate(cells) if cell.strip() == name]
         matches = exact or [i for i, cell in enumerate(cells) if plain(cell) == plain(name)]
         if len(matches) > 1:
-            raise InputError(
-                f"{self.path}, line {line}: {len(matches)} columns are called {name!r}. Rename one."
-            )
+            raise self.error(line, f"{len(matches)} columns are called {name!r}. Rename one.")
         return matches[0]
 
     def missing(self, names: Sequence[str]) -> InputError:
@@ -223,7 +221,6 @@ class Grid:
         if not rows:
             return InputError(f"{self.path} is empty.")
         header = min(rows, key=lambda row: (len(absent(row)), len(row[1]) == 1))
-        return InputError(
-            f"{self.path}, line {header[0]}: no column {listed(map(repr, absent(header)))}. "
-            f"Choose from: {listed((cell.strip()[:40] for cell in header[1]), 24)}."
-        )
+        lacking = listed(map(repr, absent(header)))
+        choices = listed((cell.strip()[:40] for cell in header[1]), 24)
+        return self.error(header[0], f"no column {lacking}. Choose from: {choices}.")

@@ -57,9 +57,8 @@ def laplacian_range(topology: Topology, weights: Array) -> tuple[Interval, Inter
     floor = float(weights.min() / hops.sum()) if weights.min() > 0 else -norm
     centred = hops - hops.mean()
     least = min(least, float(centred @ (laplacian @ centred) / (centred @ centred)))
-    return Interval(max(least - slack, floor), least), Interval(
-        greatest, min(greatest + slack, norm)
-    )
+    at_least, at_most = max(least - slack, floor), min(greatest + slack, norm)
+    return Interval(at_least, least), Interval(greatest, at_most)
 
 
 def _lanczos(matrix: Any) -> tuple[float, float, int, bool]:

@@ -79,9 +79,8 @@ def fastest(topology: Topology) -> Array:
         outer = csc_array(np.einsum("ie,je->ije", incidence, incidence).reshape(-1, len(edges)))
         on_edges, rho = cvxpy.Variable(len(edges)), cvxpy.Variable()
         gap = identity - 1 / agents - cvxpy.reshape(outer @ on_edges, (agents, agents), order="C")
-        problem = cvxpy.Problem(
-            cvxpy.Minimize(rho), [gap << rho * identity, gap >> -rho * identity]
-        )
+        within_rho = [gap << rho * identity, gap >> -rho * identity]
+        problem = cvxpy.Problem(cvxpy.Minimize(rho), within_rho)
         problem.solve(solver="SCS", eps=1e-8 if agents <= 30 else 1e-5, max_iters=20_000)
         weights[edges] = weights[topology.reverse[edges]] = on_edges.value
     return weights
@@ -110,23 +109,19 @@ def build_weights(rule: str | list[list[float]], topology: Topology) -> Weights:
         return Weights(topology, RULES[rule](topology))
     matrix, agents = np.array(rule), topology.agents
     if matrix.shape != (agents, agents):
-        raise InputError(
-            "is {} × {}. Give a row and a column for each of the {} agents.".format(
-                *matrix.shape, agents
-            )
-        )
+        size = "{} × {}".format(*matrix.shape)
+        raise InputError(f"is {size}. Give a row and a column for each of the {agents} agents.")
+    if unequal := np.argwhere(np.abs(matrix - matrix.T) > _TOLERANCE).tolist():
+        i, j = unequal[0]
+        problem = f"is {matrix[i, j]}, but [{j}][{i}] is {matrix[j, i]}. Make W symmetric."
+        raise InputError(problem, i, j)
     allowed = link_matrix(topology, np.ones(topology.links), np.ones(agents), dense=True) > 0
-    for i, j in np.argwhere(np.abs(matrix - matrix.T) > _TOLERANCE).tolist():
-        raise InputError(
-            f"is {matrix[i, j]}, but [{j}][{i}] is {matrix[j, i]}. Make W symmetric.", i, j
-        )
-    for i, j in np.argwhere((matrix != 0) & ~allowed).tolist():
-        names = topology.names[i], topology.names[j]
-        raise InputError(
-            "is {}, but {} and {} have no link. Make it 0.".format(matrix[i, j], *names), i, j
-        )
-    for i in np.flatnonzero(np.abs(matrix.sum(axis=1) - 1) > _TOLERANCE).tolist():
-        raise InputError(f"sums to {matrix[i].sum():.10g}. Make each row sum to 1.", i)
+    if unlinked := np.argwhere((matrix != 0) & ~allowed).tolist():
+        i, j = unlinked[0]
+        pair = f"{topology.names[i]} and {topology.names[j]}"
+        raise InputError(f"is {matrix[i, j]}, but {pair} have no link. Make it 0.", i, j)
+    if rows := np.flatnonzero(np.abs(matrix.sum(axis=1) - 1) > _TOLERANCE).tolist():
+        raise InputError(f"sums to {matrix[rows[0]].sum():.10g}. Make each row sum to 1.", rows[0])
     weights = Weights(topology, ((matrix + matrix.T) / 2)[topology.receiver, topology.sender])
     if weights.rho.high > 1 - 1e-12:
         raise InputError(

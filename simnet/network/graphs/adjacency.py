@@ -41,12 +41,10 @@ def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
         return True
     if max(len(cells) for _, cells in rows) < 3 or len(rows) < 3:
         return False
-    ends = [cells[:2] for cells in _cells(rows[1:])]
+    first, *ends = [cells[:2] for cells in _cells(rows)]
     if 2 * sum(is_numeral(cell) or not cell for pair in ends for cell in pair) <= 2 * len(ends):
         return False
-    numerals = {
-        cell for pair in [_cells(rows[:1])[0][:2], *ends] for cell in pair if is_numeral(cell)
-    }
+    numerals = {cell for pair in [first, *ends] for cell in pair if is_numeral(cell)}
     values = {written_number(cell, "," if "," in cell else ".") for cell in numerals}
     if len(values) < 3 or any(value % 1 for value in values):
         return True
@@ -68,14 +66,10 @@ def read_adjacency(
 ) -> RawGraph:
     """An entry other than 0 or blank in row i and column j is a link from i to j."""
     names, sided = _labels(rows)
-    if (
-        names is None
-        and not rows[0][1][0].strip()
-        and not all(is_numeral(c) or not c.strip() for c in rows[0][1])
-    ):
-        raise InputError(
-            f"{grid.path} names its rows and its columns differently. Make them match."
-        )
+    top = _cells(rows[:1])[0]
+    if names is None and not top[0] and not all(is_numeral(cell) or not cell for cell in top):
+        problem = "names its rows and its columns differently. Make them match."
+        raise InputError(f"{grid.path} {problem}")
     body = rows[names is not None :]
     if names and sided:
         by_name = {plain(cells[0]): (line, cells) for line, cells in body}
@@ -95,10 +89,5 @@ def read_adjacency(
         column[column == ""] = "0"
     entries = numbers(sheet, names, decimal).T
     pairs = np.argwhere(entries != 0)
-    return RawGraph(
-        names,
-        pairs,
-        True,
-        {"weight": entries[entries != 0].tolist()},
-        lambda edge: f"{grid.path}, line {sheet.lines[pairs[edge, 0]]}",
-    )
+    weights = {"weight": entries[entries != 0].tolist()}
+    return RawGraph(names, pairs, True, weights, lambda edge: sheet.place(pairs[edge, 0]))

@@ -1,7 +1,6 @@
 """Reading graphs from tables: edge lists here, and adjacency tables by way of `adjacency`."""
 
 import ast
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -9,9 +8,9 @@ from itertools import takewhile
 import numpy as np
 
 from simnet.io.numerals import DecimalMark, is_numeral
-from simnet.io.sheet import Grid, Row, plain
+from simnet.io.sheet import Grid, Row, Sheet, plain
 from simnet.network.graphs.adjacency import is_adjacency, read_adjacency
-from simnet.network.graphs.families import number_nodes
+from simnet.network.graphs.edges import number_nodes
 from simnet.network.graphs.raw_graph import RawGraph, by_column
 from simnet.schema.errors import InputError
 
@@ -32,11 +31,10 @@ def read_table(
     grid: Grid, form: str | None, ends: tuple[str, str] | None, decimal: DecimalMark | None
 ) -> RawGraph:
     candidates = [ends] if ends else END_NAMES
-    grid.drop_comments(lambda words: any(words >= set(map(plain, each)) for each in candidates))
+    grid.drop_comments(candidates)
     if form != "adjacency":
         for candidate in candidates:
-            found = grid.find_header({plain(name) for name in candidate}.issubset)
-            if found:
+            if found := grid.find_header(candidate):
                 return _named_edges(grid, *found, candidate)
         if ends:
             raise grid.missing(ends)
@@ -46,20 +44,17 @@ def read_table(
     return _unnamed_edges(grid, delimiter, rows, sure=form == "edges")
 
 
-def _named_edges(grid: Grid, delimiter: str, header: Row, ends: Sequence[str]) -> RawGraph:
-    counts = Counter(plain(cell) for cell in header[1])
-    others = [name for name in counts if name and name not in map(plain, ends)]
-    sheet = grid.below(delimiter, header, [*ends, *others])
+def _edges(sheet: Sheet, ends: Sequence[str]) -> RawGraph:
+    """The sheet's other columns are the edges' attributes."""
     mentions = np.column_stack([sheet.filled(end) for end in ends]).ravel().tolist()
     names, pairs = number_nodes(mentions)
-    return RawGraph(
-        names,
-        pairs.reshape(-1, 2),
-        None,
-        {name: sheet.columns[name].tolist() for name in others},
-        lambda edge: f"{grid.path}, line {sheet.lines[edge]}",
-        sheet=sheet,
-    )
+    others = {name: cells.tolist() for name, cells in sheet.columns.items() if name not in ends}
+    return RawGraph(names, pairs.reshape(-1, 2), None, others, sheet.place, sheet=sheet)
+
+
+def _named_edges(grid: Grid, delimiter: str, header: Row, ends: Sequence[str]) -> RawGraph:
+    others = [name for name in map(plain, header[1]) if name and name not in map(plain, ends)]
+    return _edges(grid.below(delimiter, header, [*ends, *others]), ends)
 
 
 def _unnamed_edges(grid: Grid, delimiter: str, rows: list[Row], sure: bool) -> RawGraph:
@@ -81,11 +76,7 @@ def _unnamed_edges(grid: Grid, delimiter: str, rows: list[Row], sure: bool) -> R
             "title, begin it with #; if it is an edge, set format: edges."
         )
     sheet = grid.sheet(delimiter, ((line, cells[:2]) for line, cells in rows), {"1": 0, "2": 1}, 2)
-    mentions = np.column_stack([sheet.filled("1"), sheet.filled("2")]).ravel().tolist()
-    names, pairs = number_nodes(mentions)
-    graph = RawGraph(
-        names, pairs.reshape(-1, 2), None, {}, lambda edge: f"{grid.path}, line {rows[edge][0]}"
-    )
+    graph = replace(_edges(sheet, ["1", "2"]), sheet=None)  # Any attributes come from below.
     extras = [delimiter.join(cells[2:]).strip(delimiter) for _, cells in rows]
     if all(extra.startswith("{") for extra in extras):  # As networkx writes them.
         try:

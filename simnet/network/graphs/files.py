@@ -10,16 +10,15 @@ from pydantic import ValidationError
 
 from simnet.io.numerals import DecimalMark, decimal_mark, sheet_number, written_number
 from simnet.io.sheet import Grid, plain
+from simnet.network.graphs.described import read_described
 from simnet.network.graphs.edge_tables import read_table
-from simnet.network.graphs.raw_graph import RawGraph, read_described
+from simnet.network.graphs.raw_graph import RawGraph
 from simnet.network.link import Link
 from simnet.network.topology import GivenGraph, Topology
 from simnet.schema.base import Array, FilePath, Name, Positive, Section
 from simnet.schema.errors import InputError, listed, suggest, under
 
 _BY_SUFFIX = {".graphml": "graphml", ".xml": "graphml", ".gml": "gml", ".json": "json"}
-
-
 _LINK_WORDS = re.compile("latency|delay|rtt|bandwidth|speed ?raw|capacity|loss|deliver|pdr|prr")
 
 
@@ -112,15 +111,9 @@ class GraphFile(GivenGraph):
             elif named:
                 problem = f"the file's edges have no {named!r}. {suggest(named, raw.attributes)}"
                 raise InputError(problem, "columns", key)
-        unused = [
-            name
-            for name in raw.attributes
-            if _LINK_WORDS.search(name) and name not in columns.values()
-        ]
-        if unused:
-            notes.append(
-                f"Did not use the edges' {listed(unused)}; `columns` and `units` can map them."
-            )
+        others = (name for name in raw.attributes if name not in columns.values())
+        if unused := listed(name for name in others if _LINK_WORDS.search(name)):
+            notes.append(f"Did not use the edges' {unused}; `columns` and `units` can map them.")
         with under("path"):
             mark = self.decimal or (
                 decimal_mark(raw.sheet, [*columns.values()]) if raw.sheet else "."

@@ -53,13 +53,10 @@ class Positions(GivenGraph):
         if self.only_with_data:
             kept = np.flatnonzero(np.isin(names, named_by_data or []))
             if not len(kept):
-                raise InputError(
-                    "leaves no agent: the table names none of these.", "only_with_data"
-                )
-            names, places = (
-                [names[i] for i in kept.tolist()],
-                Places(places.coordinates[kept], places.on_earth),
-            )
+                problem = "leaves no agent: the table names none of these."
+                raise InputError(problem, "only_with_data")
+            names = [names[i] for i in kept.tolist()]
+            places = Places(places.coordinates[kept], places.on_earth)
         pairs = self._neighbours(places)
         values = {}
         if self.km_per_second:
@@ -83,9 +80,8 @@ class Positions(GivenGraph):
     def _read(self) -> tuple[list[str], Places]:
         sheet, axes, label = self._columns(Grid(self.path, self.sheet))
         places = Places(numbers(sheet, axes, self.decimal).T, axes[0] in LONGITUDE_NAMES)
-        if places.on_earth:
-            for row in np.flatnonzero((np.abs(places.coordinates) > [360, 90]).any(axis=1))[:1]:
-                raise sheet.error(row, "this is no longitude and latitude in degrees.")
+        if places.on_earth and (off := (np.abs(places.coordinates) > [360, 90]).any(axis=1)).any():
+            raise sheet.error(off.argmax(), "this is no longitude and latitude in degrees.")
         if label is None:
             return [str(i) for i in range(len(sheet.lines))], places
         names: list[str] = sheet.filled(label).tolist()
@@ -98,9 +94,9 @@ class Positions(GivenGraph):
         return names, places
 
     def _columns(self, grid: Grid) -> tuple[Sheet, Sequence[str], str | None]:
-        grid.drop_comments(lambda words: any(words.issuperset(axes) for axes in _AXES))
+        grid.drop_comments(_AXES)
         for axes in _AXES:
-            if found := grid.find_header(set(axes).issubset):
+            if found := grid.find_header(axes):
                 others = (cell.strip() for cell in found[1][1] if plain(cell) not in ("", *axes))
                 label = self.agent or next(others, None)
                 return grid.named([*axes, label] if label else axes), axes, label
@@ -110,10 +106,8 @@ class Positions(GivenGraph):
             rows = list(dropwhile(lambda row: not all(map(is_numeral, row[1][-2:])), rows)) or rows
         line, first = rows[0]
         if len(first) not in (2, 3) or not all(map(is_numeral, first[-2:])):
-            raise InputError(
-                f"{self.path}, line {line}: expected a header with x and y, or lat and lon, "
-                "or else rows of a name, x and y."
-            )
+            expected = "a header with x and y, or lat and lon, or else rows of a name, x and y"
+            raise grid.error(line, f"expected {expected}.")
         columns = {name: i for i, name in enumerate(["name", "x", "y"][-len(first) :])}
         sheet = grid.sheet(delimiter, iter(rows), columns, len(first))
         return sheet, ("x", "y"), "name" if len(first) == 3 else None
