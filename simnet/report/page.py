@@ -62,7 +62,9 @@ def page(record: Record, figures: Mapping[str, Figure], whole: bool = True) -> s
     front_first = np.argsort(~front, kind="stable")
     source = resources.files("simnet.report").joinpath("page.html").read_text("utf-8")
     text = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
-        vars(record),
+        manifest=record.manifest,
+        summary=summary,
+        view=view,
         whole=whole,
         finding=finding(summary, record.varied, view),
         by_protocol=by_protocol(summary, record.varied, view),
