@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import simnet
-from simnet.engine.run import open_stream
 from simnet.estimation.pilot import pilot
 from simnet.report.figures import save_figure
 from simnet.report.figures.style import COLOURS, MARKERS, SETTINGS
@@ -98,7 +97,7 @@ def typical_distance(scenario):
 
 def likelihood(scenario):
     (cell,) = expand(Document.load(scenario), sweep=False)
-    return open_stream(cell.world, range(cell.replicates)).likelihood()
+    return cell.world.open(range(cell.replicates)).likelihood()
 
 
 def coordinator():

@@ -1,17 +1,24 @@
 """The public names. Each is loaded on first use."""
 
 from .agent.agent import Agent as Agent
-from .agent.agent import Process as Process
-from .agent.agent import SingleAgent as SingleAgent
+from .agent.codecs import FLOAT64 as FLOAT64
 from .agent.codecs import Codec as Codec
+from .agent.filters import Differences as Differences
+from .agent.filters import Filter as Filter
 from .agent.protocol import Protocol as Protocol
 from .agent.protocol import Scheduled as Scheduled
+from .agent.rules import Rule as Rule
+from .agent.transport import Process as Process
 from .data.source import Data as Data
 from .data.source import Samples as Samples
 from .data.source import Source as Source
 from .estimation.bounds import Spread as Spread
 from .estimation.bounds import error_bound as error_bound
 from .estimation.sums import Sums as Sums
+from .models.model import Baselines as Baselines
+from .models.model import Estimates as Estimates
+from .models.model import Model as Model
+from .network.medium import Medium as Medium
 from .network.topology import Graph as Graph
 from .network.topology import Topology as Topology
 from .report.results import Results as Results

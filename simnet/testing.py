@@ -11,6 +11,7 @@ unittest.SkipTest if it does not apply to the protocol, which pytest shows as a 
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from unittest import SkipTest
 
@@ -21,9 +22,12 @@ from simnet.report.results import Results
 from simnet.scenario.cells import expand
 from simnet.scenario.document import Document
 from simnet.schema.errors import InputError
-from simnet.study.api import run, sweep
+from simnet.study import api
 
 ProtocolLike = Protocol | Mapping[str, Any]
+
+# The checks here are more thorough than a study's own, and say which part of the contract broke.
+run, sweep = (partial(twin, checks_plugins=False) for twin in (api.run, api.sweep))
 
 _STEPS = 60
 _EDGES = [(0, 1), (1, 2), (2, 3), (3, 0), (3, 4)]
@@ -48,7 +52,7 @@ def _scenario(protocol: ProtocolLike, **sections: Any) -> dict[str, Any]:
 
 
 def _skip_if_refused(scenario: dict[str, Any]) -> None:
-    """A protocol may refuse an unreliable network, in `check`."""
+    """A protocol may refuse an unreliable network, by `needs_reliable_links` or in `check`."""
     _built(scenario["protocol"])  # One that is refused on any network is an error.
     try:
         expand(Document.load(scenario), sweep=False)
@@ -92,6 +96,13 @@ def talks_and_pays_for_all(protocol: ProtocolLike) -> None:
     _require(len(trace["bytes"]), "it sent nothing")
     _require(trace["bytes"].sum() == summary["bytes"][0], "the ledger and the trace differ")
     _require(summary["delivered"][0] == len(trace["bytes"]), "a message went missing")
+
+
+def publishes_an_estimate(protocol: ProtocolLike) -> None:
+    """Until an agent publishes, it is scored as if it had not talked."""
+    summary = run(_scenario(protocol)).tables["summary"]
+    alone = np.allclose(summary["error"], summary["local_error"], rtol=1e-9, atol=0)
+    _require(not alone, "it publishes nothing but the local estimate")
 
 
 def reads_only_what_it_was_sent(protocol: ProtocolLike) -> None:
@@ -163,6 +174,7 @@ def survives_loss(protocol: ProtocolLike) -> None:
 
 CHECKS: tuple[Callable[[ProtocolLike], None], ...] = (
     talks_and_pays_for_all,
+    publishes_an_estimate,
     reads_only_what_it_was_sent,
     repeats_itself_on_the_same_seed,
     agrees_on_both_engines,

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import simnet
-from simnet.engine.run import open_stream
 from simnet.scenario.cells import expand
 from simnet.scenario.document import Document
 
@@ -50,7 +49,7 @@ def final(scenario, **options):
 
 def samples_of(scenario, replicates=range(1)):
     cell = cell_of(scenario)
-    stream = open_stream(cell.world, replicates)
+    stream = cell.world.open(replicates)
     return stream.samples(range(1, cell.world.steps + 1), slice(None), slice(None))
 
 

@@ -28,8 +28,8 @@ def test_chebyshev_contracts_as_the_closed_form_says():
     class ShowsDisagreement(Consensus):
         def run(self, agent):
             own = yield from agent.observe_until(1)
-            slowest_mode = np.cos(2 * np.pi * np.arange(6) / 6)[:, None] + 0 * own.packed
-            mixed = yield from self._average(agent, own.like(slowest_mode))
+            slowest_mode = np.cos(2 * np.pi * agent.ids / 6) + 0 * own.packed
+            mixed = yield from self.phase(agent, own.like(slowest_mode))
             agent.publish(mixed.alpha)
 
     scenario = small(

@@ -23,7 +23,6 @@ from support import (
 from test_engines import networks
 
 import simnet
-from simnet.engine.run import open_stream
 from simnet.estimation.pilot import level_weights, pilot
 
 LOGISTIC = {"kind": "logistic", "theta": [0.5, 0.5, -0.5], "features": "uniform"}
@@ -47,7 +46,9 @@ def workers(count, rows, data=LOGISTIC, replicates=20, **protocol):
 
 
 def likelihood_of(scenario):
-    return open_stream(cell_of(scenario).world, range(scenario["replicates"])).likelihood()
+    stream = cell_of(scenario).world.open(range(scenario["replicates"]))
+    stream.keep_rows()
+    return stream.likelihood()
 
 
 def geometric_distance(scenario):
@@ -376,7 +377,7 @@ def test_sums_of_any_family_carry_across_windows(monkeypatch):
     monkeypatch.setattr("simnet.data.stream.WINDOW_NUMBERS", 1)
     scenario = workers(3, 40, replicates=1)
     x = samples_of(scenario).x
-    beta = open_stream(cell_of(scenario).world, range(1)).sums(40).beta
+    beta = cell_of(scenario).world.open(range(1)).sums(40).beta
     np.testing.assert_allclose(beta, np.einsum("ti...,tj...->ij...", x, x))
 
 

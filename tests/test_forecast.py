@@ -5,8 +5,8 @@ from support import cell_of, final, small
 
 import simnet
 from simnet.data.linear import LinearSource
-from simnet.engine.clocks import Clocks
 from simnet.engine.forecast import forecast
+from simnet.network.air import Air
 
 LOGISTIC = {"kind": "logistic", "theta": [0.5, 1]}
 RADIO = {"preset": "ble", "latency": "3 ms", "retries": 1, "max_payload": 30}
@@ -78,14 +78,14 @@ def test_the_end_of_many_rounds_is_foretold(loss, period):
     ids=str,
 )
 def test_the_work_of_check_does_not_grow_with_rounds(protocol, many, loss, monkeypatch):
-    operate, operations = Clocks._operate, []
+    operate, operations = Air.open, []
 
     def counted(*arguments):
         operations[-1] += 1
         assert operations[-1] < 500
         return operate(*arguments)
 
-    monkeypatch.setattr(Clocks, "_operate", counted)
+    monkeypatch.setattr(Air, "open", counted)
     for rounds in (200, many):
         operations.append(0)
         checked = simnet.check(small(protocol=protocol | {"rounds": rounds}, link={"loss": loss}))

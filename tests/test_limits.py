@@ -73,7 +73,7 @@ def test_a_scale_free_graph_is_measured_before_it_is_drawn(monkeypatch):
 
 
 def test_the_remembered_timing_of_rounds_is_bounded(monkeypatch):
-    monkeypatch.setattr("simnet.engine.clocks._REMEMBERED_NUMBERS", 4000)
+    monkeypatch.setattr("simnet.engine.arrays._REMEMBERED_NUMBERS", 4000)
     scenario = small(steps=1, replicates=1, graph={"kind": "path", "agents": 2})
 
     def peak(rounds):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import simpy
+import wire
 from hypothesis import given
 from hypothesis import strategies as st
 from ns.packet.packet import Packet
@@ -196,6 +197,7 @@ def test_queueing_agrees_with_ns_py(bandwidth, latency):
         kind, branches = "bursts", True
 
         def run(self, agent):
+            agent.publish(np.zeros((*agent.model.shape, 1, 1)))
             for gap, count in zip(gaps, counts, strict=True) if agent.index == 0 else ():
                 yield from agent.sleep(gap)
                 agent.send(1, np.zeros((count, 1, 1)))
@@ -227,9 +229,9 @@ codecs = st.one_of(
 @given(codecs, st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=9))
 def test_a_codec_is_charged_the_length_of_bytes_that_decode_to_what_it_delivers(codec, values):
     values = np.array(values)
-    message = codec.encode(values)
+    message = wire.encode(codec, values)
     assert len(message) == codec.size(len(values))
-    np.testing.assert_array_equal(codec.decode(message, len(values)), codec.round(values))
+    np.testing.assert_array_equal(wire.decode(codec, message, len(values)), codec.round(values))
     np.testing.assert_array_equal(codec.round(codec.round(values)), codec.round(values))
 
 

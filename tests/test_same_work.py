@@ -343,10 +343,10 @@ def test_a_worker_runs_the_code_that_was_packed_whatever_the_files_say(plugin):
         plugin(use, 99, reload=False)
         parcels.append(pack([group.experiment], cell.keys.code))
     worker = (
-        "import pickle, sys\nfrom simnet.engine.run import simulate\n"
+        "import pickle, sys\nfrom simnet.engine.run import finish, start\n"
         "from simnet.study.shipping import unpack\n"
         "for parcel in pickle.load(sys.stdin.buffer):\n"
-        " print(1 + simulate(unpack(parcel), range(1))[0][0].by_replicate['error'][0])"
+        " print(1 + finish(start(unpack(parcel), range(1)))[0][0].by_replicate['error'][0])"
     )
     errors = subprocess.check_output([sys.executable, "-c", worker], input=pickle.dumps(parcels))
     assert [*map(float, errors.split())] == pytest.approx([*factors])

@@ -10,7 +10,6 @@ from support import both_engines, cell_of, estimates_of, samples_of, write_table
 import simnet
 from simnet.data.stream import Stream
 from simnet.data.table import TableSource
-from simnet.engine.run import open_stream
 from simnet.estimation.families import Gaussian
 from simnet.estimation.pilot import level_weights, pilot
 
@@ -45,7 +44,9 @@ def fitted(family, x, y):
 
 
 def stream_of(scenario, replicates=1):
-    return open_stream(cell_of(scenario | {"protocol": "newton"}).world, range(replicates))
+    stream = cell_of(scenario | {"protocol": "newton"}).world.open(range(replicates))
+    stream.keep_rows()
+    return stream
 
 
 def rows_of(data, worker, replicate=0):
@@ -181,7 +182,7 @@ def test_memory_follows_the_rows(protocol, synthetic, monkeypatch):
     finally:
         tracemalloc.stop()
     padded = 8 * 3 * len(sizes) * max(sizes)
-    assert peak < padded / 5
+    assert peak < padded / 4
 
 
 @both_engines

@@ -30,7 +30,7 @@ class Gated(simnet.Scheduled):
 
     def run(self, agent):
         gate = Path(os.environ.get("GATE", "."), "gate")
-        if gate.exists():
+        if gate.exists() and agent.batch[1] > 3:  # Not in the short check before the study.
             (gate / f"{os.getpid()}-{time.time_ns()}").touch()
             if len(list(gate.iterdir())) > 2:
                 while gate.exists():

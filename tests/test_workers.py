@@ -94,7 +94,7 @@ def test_threads_take_turns_at_tasks(monkeypatch):
     order, second_began = [], threading.Event()
     second = threading.Thread(target=running.run_experiments, args=([], range(2)))
 
-    def simulate(setups, replicates, progress):
+    def outcomes(experiments, replicates, progress):
         order.append(len(replicates))
         if len(replicates) == 1:
             second.start()
@@ -103,14 +103,14 @@ def test_threads_take_turns_at_tasks(monkeypatch):
         order.append(len(replicates))
         return []
 
-    monkeypatch.setattr(running, "simulate", simulate)
+    monkeypatch.setattr(running, "_outcomes", outcomes)
     running.run_experiments([], range(1))
     second.join()
     assert order == [1, 1, 2, 2]
 
 
 def test_a_task_has_one_blas_thread(monkeypatch):
-    monkeypatch.setattr(running, "simulate", lambda *_: [threadpool_info()])
+    monkeypatch.setattr(running, "_outcomes", lambda *_: [threadpool_info()])
     with threadpool_limits(2):
         (pools,) = running.run_experiments([], range(1))
     assert {pool["num_threads"] for pool in pools} == {1}

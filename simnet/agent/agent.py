@@ -1,273 +1,516 @@
 """Everything that a protocol can see and do.
 
-One `Agent` stands for a single agent (on the `agents` engine) or for all of them (on `batched`),
-and for many replicates. So every array ends in two batch axes, (agents, replicates), and a
-protocol treats them alike without looking at their lengths.
+One `Agent` stands for a single agent or for all of them, and for many replicates. So every array
+ends in two batch axes, (agents, replicates), and a protocol treats them alike without looking at
+their lengths.
 
 Operations that take time are generators: call them with `yield from`. All agents must call
 `exchange`, `mix`, `reduce` and `broadcast` in the same order, with values of the same shape. Where
 data decide who talks, pass a mask (agents, replicates) as `where`.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import simpy
 
-from simnet.agent.codecs import FLOAT64, Codec
-from simnet.data.source import Samples
+from simnet.agent.chance import Chance
+from simnet.agent.codecs import FLOAT64
+from simnet.agent.experiment import Experiment
+from simnet.agent.message import Coding, Codings, Layout, Message, on_numbers
+from simnet.agent.rules import MEAN, Mean, Rule
+from simnet.agent.slips import Slips, operation
+from simnet.agent.transport import Heard, Letter, Mailbox, Observer, Process, T, Transport, Wait
+from simnet.data.samples import Samples
+from simnet.data.stream import Stream
 from simnet.estimation.bounds import Spread
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.spectrum import Interval
-from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
+from simnet.schema.errors import InputError, ProtocolError
+from simnet.schema.randomness import Purpose, generator
+from simnet.schema.units import NANOSECONDS, NEVER
 
-T = TypeVar("T")
-Wait = Generator[simpy.Event, Any, T]
-Process = Wait[None]
+Field = TypeVar("Field", Sums, Array)
+Own = TypeVar("Own", bound=Array | Likelihood)
 
-#: What a message can hold. The parts of a tuple travel together, each under its own codec.
-Payload = TypeVar("Payload", bound=Sums | Array | tuple[Sums | Array, ...])
-Mixable = TypeVar("Mixable", Sums, Array)
-Codecs = Codec | tuple[Codec, ...]
+_MAX_INBOX_BYTES = 2 * 10**9
 
 
 @dataclass(frozen=True)
-class Received(Generic[Payload]):
-    """What came in. `value` is zero where `arrived` is false."""
+class Received(Generic[Message]):
+    """`value` is zero unless it `arrived`. `sent` is one's own message, as receivers decode it."""
 
-    value: Payload
+    value: Message
     arrived: Array
+    sent: Message
 
 
 @dataclass(frozen=True)
-class Reduced(Generic[Payload]):
+class Reduced(Generic[Message]):
     """`total` is the sum that reached the root, with one entry on the agent axis; None elsewhere.
 
-    `rounding` is what each agent's codec took off the sum that it passed up.
+    `sent` is one's own part of that sum: one's value, less what one's codec took off.
     """
 
-    total: Payload | None
-    rounding: Payload
+    total: Message | None
+    sent: Message
 
 
-@dataclass(frozen=True)
-class Letter:
-    sender: int
-    value: Any
+class Agent:
+    def __init__(
+        self, experiment: Experiment, stream: Stream, transport: Transport, observer: Observer
+    ) -> None:
+        world, network, (agents, replicates) = experiment.world, experiment.network, transport.part
+        self._experiment, self._network, self._stream = experiment, network, stream
+        self._transport, self._observer, self._part = transport, observer, transport.part
+        self.slips = Slips()
+        self._last: tuple[Codings, object, Layout] | None = None
+        #: The last step of the run, the seconds between two, and the step last observed.
+        self.steps, self.step_time, self.step = world.steps, world.step_time / NANOSECONDS, 0
+        #: What is estimated. Θ is outputs × features, and `assume` is all that is known of it.
+        self.model, self.assume = world.model, world.assume
+        self.outputs, self.features = world.model.shape
+        self.network_size = world.agents
+        #: The lengths of the two batch axes.
+        self.batch = agents.stop - agents.start, replicates.stop - replicates.start
+        #: Whether every message is sure to arrive.
+        self.reliable = not network.has_deadlines
+        #: Each agent's number, and how many neighbours it sends to, as columns.
+        self.ids = np.arange(agents.start, agents.stop)[:, None]
+        self.out_degree = network.topology.out_degree[agents, None]
+        self._incoming = slice(*network.topology.first_in[[agents.start, agents.stop]].tolist())
+        self._all_arrived = np.ones((self._incoming.stop - self._incoming.start, 1), bool)
+        #: The step last asked for, and the first that the stream must still keep.
+        self.wanted_step = self.needs_from = 0
 
+    def live(self) -> Process:
+        """The protocol's whole run."""
+        program = self._experiment.protocol.run(self)
+        if not isinstance(program, Generator):
+            raise ProtocolError("run() never waits. Call the agent's operations with `yield from`.")
+        yield from program
+        self.slips.check()
+        self.wanted_step = self.needs_from = NEVER
 
-class Agent(ABC):
     # Configured in advance, and so free.
 
-    #: The last step of the run.
-    steps: int
-    #: Θ is outputs × features.
-    outputs: int
-    features: int
-    #: How many agents the network has.
-    network_size: int
-    #: The lengths of the two batch axes.
-    batch: tuple[int, int]
-    #: False if the scenario has any loss or fault.
-    reliable: bool
-    #: How many neighbours each agent sends to, as a column.
-    out_degree: Array
-    #: All that is known of the model.
-    assume: Assume
-    #: Whether the features are known to be Gaussian, so that limits on them can be trusted.
-    gaussian_features: bool
-    #: The step last observed.
-    step: int
-
-    @property
-    @abstractmethod
+    @cached_property
     def link_weights(self) -> Array:
         """The weight W_ij of each incoming link, as a column."""
+        return self._network.weights.on_links[self._incoming, None]
 
     @property
-    @abstractmethod
     def rho(self) -> Interval:
         """Limits on ρ(W), equal unless the graph is large."""
+        return self._network.weights.rho
 
-    @property
-    @abstractmethod
-    def tree_height(self) -> int:
-        """The most hops from any agent to the root."""
-
-    @property
-    @abstractmethod
-    def is_root(self) -> bool:
-        """Whether this is, or includes, the root of the spanning tree."""
-
-    @abstractmethod
     def spread(self, rounds: int) -> Spread:
         """Limits on the rows of W^T."""
+        return self._network.powers.spread(rounds)
 
-    @abstractmethod
+    @property
+    def tree_height(self) -> int:
+        return self._network.tree.height
+
+    @cached_property
+    def is_root(self) -> bool:
+        """Whether this is, or includes, the root of the spanning tree."""
+        return bool(0 <= self._root.start < self.batch[0])
+
+    @cached_property
+    def _root(self) -> slice:
+        root = self._network.tree.root - self._part[0].start
+        return slice(root, root + 1)
+
+    def at_root(self, own: Own) -> Own:
+        """The root's own part. Only for code that runs under `is_root`."""
+        whole: Any = own
+        if isinstance(own, Likelihood):
+            return whole.part(self._root, slice(None))
+        return own if whole.shape[-2] == 1 else whole[..., self._root, :]
+
+    # Data.
+
+    @operation
+    def observe_until(self, step: int) -> Wait[Sums]:
+        """Wait for `step`, which begins a phase, and return one's own sums up to it."""
+        yield from self._wait_for(step, needs_from=step)
+        sums = self._stream.sums(step)
+        return sums if self.batch == self._stream.batch else sums.like(sums.packed[:, *self._part])
+
+    @operation
+    def samples_until(self, step: int) -> Wait[Samples]:
+        """Wait for `step`, which begins a phase, and return the samples since the last one."""
+        steps = range(self.step + 1, step + 1)
+        draws = np.count_nonzero(self._stream.drawing(steps.start, self._part[0]))
+        yield from self._wait_for(step, needs_from=min(steps.start, step) if draws else step)
+        return self._stream.samples(steps, *self._part)
+
+    @operation
+    def likelihood(self) -> Wait[Likelihood]:
+        """Wait for the last step, and return the likelihood of all one's rows, shuffled."""
+        if self.outputs > 1 or not self._stream.keep_rows():
+            raise ProtocolError("likelihood() needs one response, and must be the first wait.")
+        yield from self._wait_for(self.steps, needs_from=self.steps)
+        everyones = self._stream.likelihood()
+        return everyones if self.batch == self._stream.batch else everyones.part(*self._part)
+
+    def sample_count(self) -> Array:
+        """How many samples one has taken up to the step last observed."""
+        return self._stream.count(self.step)[self._part].astype(float)
+
+    def _wait_for(self, step: int, needs_from: int) -> Wait[None]:
+        self.slips.check()
+        if not self.step <= step <= self.steps:
+            raise ProtocolError(f"Step {step} is not between {self.step} and {self.steps}.")
+        self.wanted_step, self.needs_from = step, needs_from
+        yield from self._transport.wait_for(int(step))
+        self.step = self.needs_from = self._transport.step = step
+        self._transport.checkpoint = self._experiment.checkpoint_of(step)
+
+    @property
+    def rng(self) -> Any:
+        """One's own random numbers: a `Chance`, or NumPy's Generator if the protocol branches."""
+        if not self._experiment.random:
+            raise ProtocolError("A protocol that draws random numbers must set random = True.")
+        return self._generator if self._experiment.needs.branches else self._chance
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        replicate = self._stream.replicates[self._part[1].start]
+        return generator(self._experiment.world.seed, Purpose.PROTOCOL, replicate, self.index)
+
+    @cached_property
+    def _chance(self) -> Chance:
+        return Chance(self._experiment.world.seed, self._stream.replicates, self._transport)
+
+    # Who takes part.
+
+    @operation
     def when(self, wanted: Array, steps: Wait[T]) -> Wait[T | None]:
         """Go through `steps` only in the replicates where `wanted`; None if there are none.
 
         On a reliable network all agents must agree on `wanted`, as after a broadcast, and the other
-        replicates spend no time and send nothing. Otherwise they cannot agree, so `steps` always
-        run, and must talk under masks of their own.
+        replicates spend no time, and send, publish and report nothing. Otherwise agents cannot
+        agree, so `steps` always run, and must talk under masks of their own.
         """
+        self.slips.forgive(steps)
+        if not self.reliable:
+            return (yield from steps)
+        outer, only = self._transport.only, self._mask(wanted)
+        if only is not None and np.any(only != only[:1]):
+            raise ProtocolError("All agents must agree on the mask that they give to when().")
+        if only is not None and not only.any():
+            return None
+        self._transport.only = None if only is None or only.all() else only[:1]
+        result = yield from steps
+        self._transport.only = outer
+        return result
 
-    # Data.
+    def _mask(self, where: Array | None) -> Array | None:
+        """Who talks. Replicates that share their events can only have one mask among them."""
+        if where is not None:
+            where = np.atleast_2d(np.asarray(where, bool))
+            if self._experiment.shares_events:
+                if np.any(where != where[:, :1]):
+                    raise ProtocolError(
+                        "If data or chance decide who talks, return True from uses_masks()."
+                    )
+                where = where[:, :1]
+        return self._taking_part(where)
 
-    @abstractmethod
-    def observe_until(self, step: int) -> Wait[Sums]:
-        """Wait for `step`, which begins a phase, and return one's own sums up to it."""
-
-    @abstractmethod
-    def samples_until(self, step: int) -> Wait[Samples]:
-        """Wait for `step`, which begins a phase, and return the samples since the last one."""
-
-    @abstractmethod
-    def likelihood(self) -> Wait[Likelihood]:
-        """Wait for the last step, and return the likelihood of all one's rows, shuffled."""
-
-    @abstractmethod
-    def sample_count(self) -> Array:
-        """How many samples one has taken up to the step last observed."""
+    def _taking_part(self, where: Array | None) -> Array | None:
+        only = self._transport.only
+        return where if only is None else only if where is None else only & where
 
     # Neighbours.
 
-    @abstractmethod
+    @operation
     def exchange(
-        self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
-    ) -> Wait[Received[Payload]]:
+        self, value: Message, codec: Codings = FLOAT64, where: Array | None = None
+    ) -> Wait[Received[Message]]:
         """Send `value` to every neighbour and wait for theirs.
 
         In the result, an axis over incoming links takes the place of the agent axis.
         """
+        layout, talks = self._layout(value, codec), self._mask(where)
+        sent = layout.round(self._encode(layout, value, codec, talks), self._dither(layout))
+        heard, arrived = yield from self._hop(layout, sent, talks)
+        inbox = layout.filtered(layout.unpack(heard), codec, "incoming")
+        return Received(inbox, arrived, layout.filtered(layout.unpack(sent), codec, "delivered"))
 
-    def sum_over_links(self, per_link: Mixable) -> Mixable:
-        """Add up values on incoming links, for each agent."""
-        if isinstance(per_link, Sums):
-            return per_link.like(self._sum_over_links(per_link.packed))
-        return self._sum_over_links(per_link)
-
-    def on_links(self, own: Mixable) -> Mixable:
-        """One's own value, repeated for each incoming link."""
-        return (
-            own.like(self._on_links(own.packed)) if isinstance(own, Sums) else self._on_links(own)
-        )
-
-    @abstractmethod
-    def _sum_over_links(self, per_link: Array) -> Array: ...
-
-    @abstractmethod
-    def _on_links(self, own: Array) -> Array: ...
-
+    @operation
     def mix(
-        self, value: Mixable, rounds: int = 1, codec: Codec = FLOAT64, where: Array | None = None
-    ) -> Wait[Mixable]:
-        """`rounds` times, z_i ← z_i + Σ_j W_ij (z_j − z_i) over the neighbours that were heard.
+        self,
+        value: Field,
+        rounds: int = 1,
+        codec: Coding = FLOAT64,
+        where: Array | None = None,
+        rule: Rule = MEAN,
+    ) -> Wait[Field]:
+        """`rounds` times, z ← z + rule(ẑ, the neighbours' ẑ) − ẑ, where ẑ is z as it is decoded.
 
-        Both z_j and z_i in the sum are as the codec rounds them, which keeps the network's total.
+        By default that is z ← W z, and it keeps the network's total however ẑ is rounded.
         """
-        state: Array = value.packed if isinstance(value, Sums) else value
-        flat = np.broadcast_to(state, (*state.shape[:-2], *self.batch)).reshape(-1, *self.batch)
+        layout, talks = self._layout(value, codec), self._mask(where)
+        if type(rule) is Mean and not (layout.has_filters or layout.random):
+            mixed: Any = yield from self._transport.shortcut(value, layout, rounds, talks)
+            if mixed is not None:
+                return mixed
+        state = layout.pack(value, self.batch)
         for _ in range(rounds):
-            inbox = yield from self.exchange(flat, codec, where)
-            gaps = inbox.value - self.on_links(codec.round(flat))
-            weights = self.link_weights * inbox.arrived
-            flat = flat + self.sum_over_links(np.where(weights == 0, 0, weights * gaps))
-        if isinstance(value, Sums):
-            return value.like(flat)
-        return flat.reshape(*state.shape[:-2], *self.batch)
+            if layout.exact and not layout.has_filters:
+                heard, arrived = yield from self._hop(layout, state, talks)
+                state = rule.combine(self, state, heard, arrived)
+            else:
+                inbox = yield from self.exchange(state, codec, talks)
+                state = state + (
+                    rule.combine(self, inbox.sent, inbox.value, inbox.arrived) - inbox.sent
+                )
+        return layout.unpack(state)
+
+    def _hop(
+        self, layout: Layout, numbers: Array, talks: Array | None
+    ) -> Wait[tuple[Array, Array]]:
+        route = self._network.everywhere
+        if (size := 8 * layout.count * len(route.links)) > _MAX_INBOX_BYTES:
+            raise InputError(
+                f"an exchange on {len(route.links):,} links would take {size / 1e9:,.1f} GB; the "
+                f"limit is {_MAX_INBOX_BYTES / 1e9:.0f} GB. Use fewer links or features.",
+                "graph",
+            )
+        for hop in self._transport.open(route, layout, talks is not None):
+            heard = yield from self._transport.carry(
+                hop, hop.of_senders(numbers), None if talks is None else hop.of_senders(talks)
+            )
+            if heard:
+                return _or_zero(
+                    heard
+                ), self._all_arrived if heard.arrived is None else heard.arrived
+        return numbers[:, :0], self._all_arrived
+
+    def on_links(self, own: Field) -> Field:
+        """One's own value, repeated for each incoming link."""
+
+        def repeated(array: Array) -> Array:
+            if array.shape[-2] == 1:
+                return array.repeat(len(self._all_arrived), axis=-2)
+            return array.take(self._network.topology.receiver, axis=-2)
+
+        return on_numbers(repeated, own)
+
+    def sum_over_links(self, per_link: Field) -> Field:
+        """Add up values on incoming links, for each agent."""
+        if self.batch[0] > 1:
+            return on_numbers(self._network.topology.sum_incoming, per_link)
+        return on_numbers(lambda array: array.sum(axis=-2, keepdims=True), per_link)
 
     # A root.
 
-    @abstractmethod
+    @operation
     def reduce(
-        self, value: Payload, codec: Codecs = FLOAT64, where: Array | None = None
-    ) -> Wait[Reduced[Payload]]:
+        self, value: Message, codec: Codings = FLOAT64, where: Array | None = None
+    ) -> Wait[Reduced[Message]]:
         """Add `value` up the tree. A lost message leaves its whole branch out.
 
         An agent outside `where` adds nothing, and sends only if it has something to relay.
         """
+        layout, talks = self._layout(value, codec), self._mask(where)
+        sent, chance = self._encode(layout, value, codec, talks), self._dither(layout)
+        if talks is not None:
+            sent, talks = np.where(talks, sent, 0), np.broadcast_to(talks, self._mask_shape).copy()
+        totals = sent.copy()
+        for hop in self._transport.open(self._network.up, layout, talks is not None):
+            passed = held = totals[:, hop.senders]
+            if held.size and not layout.exact:
+                passed = layout.round(held, None if chance is None else chance[:, hop.senders])
+                sent[:, hop.senders] -= held - passed
+            heard = yield from self._transport.carry(
+                hop, passed, None if talks is None else talks[hop.senders]
+            )
+            if heard:
+                totals[:, hop.listeners] += np.add.reduceat(_or_zero(heard), hop.starts, axis=1)
+                if talks is not None:
+                    some = heard.arrived is None or np.logical_or.reduceat(
+                        heard.arrived, hop.starts
+                    )
+                    talks[hop.listeners] |= some
+        total = None
+        if self.is_root:
+            total = layout.filtered(layout.unpack(self.at_root(totals).copy()), codec, "incoming")
+        return Reduced(total, layout.filtered(layout.unpack(sent), codec, "delivered"))
 
-    @abstractmethod
+    @operation
     def broadcast(
-        self, value: Payload | None, codec: Codecs = FLOAT64, where: Array | None = None
-    ) -> Wait[Received[Payload]]:
+        self, value: Message | None, codec: Codings = FLOAT64, where: Array | None = None
+    ) -> Wait[Received[Message]]:
         """Pass the root's `value` down the tree, `where` the root says. Others give None.
 
         The root too receives the value as the codec rounds it.
         """
+        layout: Any = None
+        numbers: Any = None
+        has = np.zeros(self._mask_shape, bool)
+        masked = where is not None or self._transport.only is not None or not self.reliable
+        if self.is_root:
+            layout, talks = self._layout(value, codec), self._mask(where)
+            has[self._root] = True if talks is None else self.at_root(talks)
+            numbers = self._encode(layout, value, codec, has[self._root], (1, self.batch[1]))
+            chance = self._dither(layout)
+            numbers = layout.round(numbers, None if chance is None else self.at_root(chance))
+        for hop in self._transport.open(self._network.down, layout, masked):
+            if heard := (yield from self._transport.carry(hop, numbers, has[hop.senders])):
+                layout, numbers = heard.layout, heard.numbers
+                has[hop.listeners] = True if heard.arrived is None else heard.arrived
+        if not self.is_root:
+            self._dither(layout)  # To keep one's draws in step with the root's.
+        arrived, everyone = np.broadcast_to(has, self.batch), (layout.count, *self.batch)
+        copies = np.broadcast_to(numbers, everyone) if has.all() else np.where(arrived, numbers, 0)
+        inbox = layout.filtered(layout.unpack(copies), codec, "incoming")
+        sent = layout.filtered(layout.unpack(self.at_root(copies)), codec, "delivered")
+        return Received(inbox, arrived, sent)
 
-    @abstractmethod
-    def at_root(self, own: Array) -> Array:
-        """The root's own part of an array. Only for code that runs under `is_root`."""
+    @cached_property
+    def _mask_shape(self) -> tuple[int, int]:
+        return self.batch[0], 1 if self._experiment.shares_events else self.batch[1]
 
-    @abstractmethod
-    def likelihood_at_root(self, own: Likelihood) -> Likelihood:
-        """Likewise, the root's own part of a likelihood."""
+    def _layout(self, value: Any, codec: Codings) -> Layout:
+        """The last one is kept, since a protocol sends the same again and again."""
+        if isinstance(value, tuple):
+            return Layout(value, codec)
+        form = (
+            (value.outputs, value.features)
+            if isinstance(value, Sums)
+            else [getattr(value, "shape", 0)]
+        )
+        if not self._last or self._last[0] is not codec or self._last[1] != form:
+            self._last = codec, form, Layout(value, codec)
+        return self._last[2]
+
+    def _encode(
+        self,
+        layout: Layout,
+        value: Any,
+        codec: Codings,
+        talks: Array | None,
+        batch: tuple[int, int] | None = None,
+    ) -> Array:
+        numbers = layout.pack(layout.filtered(value, codec, "outgoing"), batch or self.batch)
+        # A filter must not count as delivered what was never sent.
+        return np.where(talks, numbers, 0) if layout.has_filters and talks is not None else numbers
+
+    def _dither(self, layout: Layout) -> Array | None:
+        return self._chance.random((layout.count, *self.batch)) if layout.random else None
 
     # Results.
 
-    @abstractmethod
-    def begin_round(self, number: int) -> None:
-        """Book what follows under this round, in a protocol that has a `last_round`."""
-
-    @abstractmethod
-    def publish_standard_errors(self, errors: Array) -> None:
-        """On the root: the standard errors (l, n, 1, replicates) of its final estimate."""
-
-    @abstractmethod
     def publish(self, estimate: Sums | Array, where: Array | None = None) -> None:
         """Make this one's estimate from now on: Θ (l, n, ...), or sums that stand for α β⁺."""
+        if not isinstance(estimate, Sums):
+            if np.ndim(estimate) != 4 or estimate.shape[:2] != self.model.shape:
+                raise ProtocolError(
+                    f"An estimate has the shape {(*self.model.shape, *self.batch)}: "
+                    f"(outputs, features, agents, replicates). This one has {np.shape(estimate)}."
+                )
+            estimate = np.array(estimate, float)
+        self._observer.publish(self._transport, "", estimate, self._taking_part(where))
 
-    @abstractmethod
-    def report(self, name: str, value: Array | float, where: Array | None = None) -> None:
-        """Set a figure whose mean, over those who set it, becomes a column of the summary."""
+    def report(
+        self, name: str, value: Array | float, where: Array | None = None, curve: bool = False
+    ) -> None:
+        """Set a figure whose mean, over those who set it, is a column of the summary.
 
-    @abstractmethod
+        With `curve`, it is a column of the curves too, and counts from when an estimate would.
+        """
+        where = self._taking_part(where)
+        self._observer.report(self._transport, name, value, where, self._part[0])
+        if curve:
+            values = np.full((1, 1, *self.batch), value, float)
+            self._observer.publish(self._transport, name, values, where)
+
     def report_from_root(self, name: str, value: Array | float, where: Array | None = None) -> None:
         """Likewise, for code that runs under `is_root`."""
+        root, where = self._network.tree.root, self._taking_part(where)
+        self._observer.report(self._transport, name, value, where, slice(root, root + 1))
 
-    @abstractmethod
     def report_coverage(self, samples: Array, where: Array | None = None) -> None:
         """On the root: how many samples the estimate rests on. `coverage` gives their share."""
+        taken = self._stream.count(self.step)[:, self._part[1]].sum(axis=0)
+        share = np.where(taken > 0, samples / np.maximum(taken, 1), 1)
+        self.report_from_root("coverage", share, where)
 
+    def publish_standard_errors(self, errors: Array) -> None:
+        """On the root: the standard errors (l, n, 1, replicates) of its final estimate."""
+        self._observer.standard_errors(self._transport, errors)
 
-class SingleAgent(Agent):
-    """One agent in one replicate, for protocols that branch on data or read the clock."""
+    def begin_round(self, number: int) -> None:
+        """Book what follows under this round, in a protocol that has a `last_round`."""
+        if not self._transport.checkpoint <= number < self._experiment.checkpoints:
+            raise ProtocolError("Rounds must rise, up to the protocol's last_round().")
+        self._transport.checkpoint = number
 
-    #: This agent's number, and those of the agents that it can send to.
-    index: int
-    neighbours: Sequence[int]
-    #: Seconds between samples.
-    step_time: float
+    # For a protocol that branches: one agent, in one replicate.
+
+    @cached_property
+    def _mailbox(self) -> Mailbox:
+        if not (self._experiment.needs.branches and isinstance(self._transport, Mailbox)):
+            raise ProtocolError(
+                "A protocol that reads the clock, or has one index or lone messages, must set "
+                "branches = True. Any protocol has agent.ids and agent.rng."
+            )
+        return self._transport
+
+    @cached_property
+    def index(self) -> int:
+        assert self._mailbox
+        return int(self._part[0].start)
+
+    @cached_property
+    def _links_out(self) -> dict[int, int]:
+        links = self._network.topology.links_out[self.index]
+        return dict(
+            zip(self._network.topology.receiver[links].tolist(), links.tolist(), strict=True)
+        )
+
+    @cached_property
+    def neighbours(self) -> list[int]:
+        """The agents that this one can send to."""
+        return list(self._links_out)
 
     @property
-    @abstractmethod
     def now(self) -> float:
         """Simulated seconds."""
+        return self._mailbox.now() / NANOSECONDS
 
     @property
-    @abstractmethod
     def current_step(self) -> int:
         """The latest step whose sample has arrived."""
+        return min(self._mailbox.now() // self._experiment.world.step_time, self.steps)
 
-    @property
-    @abstractmethod
-    def rng(self) -> np.random.Generator:
-        """This agent's own random numbers."""
-
-    @abstractmethod
-    def send(self, neighbour: int, value: Payload, codec: Codecs = FLOAT64) -> None:
+    def send(self, neighbour: int, value: Message, codec: Codings = FLOAT64) -> None:
         """Queue a message on the link to a neighbour, and go on at once. It has no deadline."""
+        if neighbour not in self._links_out:
+            raise ProtocolError(f"Agent {self.index} has no link to agent {neighbour}.")
+        layout = self._layout(value, codec)
+        if layout.has_filters:
+            raise ProtocolError("A lone message takes codecs only, and no filters.")
+        numbers = layout.round(layout.pack(value, self.batch), self._dither(layout))
+        letter = Letter(self.index, layout.unpack(numbers))
+        self._mailbox.send(self._links_out[neighbour], layout.size, letter)
 
-    @abstractmethod
+    @operation
     def receive(self, until: float | None = None) -> Wait[Letter | None]:
         """The next message that `send` brought, or None if the time `until` comes first."""
+        return self._mailbox.receive(None if until is None else round(until * NANOSECONDS))
 
-    @abstractmethod
-    def sleep(self, seconds: float) -> Wait[None]: ...
+    @operation
+    def sleep(self, seconds: float) -> Wait[None]:
+        return self._mailbox.sleep(round(seconds * NANOSECONDS))
+
+
+def _or_zero(heard: Heard) -> Array:
+    return heard.numbers if heard.arrived is None else np.where(heard.arrived, heard.numbers, 0)

@@ -2,37 +2,58 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from simnet.agent.agent import Process
 from simnet.agent.codecs import Codec
-from simnet.estimation.families import GAUSSIAN, Family
-from simnet.network.powers import WeightPowers
+from simnet.agent.transport import Process
+from simnet.models.model import Model
+from simnet.network.network import Network
 from simnet.schema.base import Count, Kind, Name, Number, Whole
 from simnet.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from simnet.agent.agent import Agent
+
+
+class Needs(NamedTuple):
+    """What a protocol needs of the engine, gathered from its declarations."""
+
+    branches: bool
+    one_way: bool
+    #: It or one of its codecs draws random numbers.
+    random: bool
+    #: Data or chance decide who talks.
+    masks: bool
+    #: Workers keep all their rows, and have a pooled fit.
+    rows: bool
+    #: If its curves run over rounds instead of steps, the last.
+    last_round: int | None
+    #: Its key `rounds`, or 0 if it has none. Costs are estimated from that.
+    rounds: int
 
 
 @dataclass(frozen=True)
 class Situation:
     """What a protocol may be refused for. It is used only for checking, never while running."""
 
-    family: Family
-    outputs: int
-    reliable: bool
-    drifts: bool
-    powers: Callable[[], WeightPowers]
+    model: Model
+    network: Network
+
+    @property
+    def reliable(self) -> bool:
+        return not self.network.has_deadlines
 
     def obstacles_to_bounds(self, codec: Codec, forgetting: float) -> Iterator[str]:
         if not self.reliable:
             yield "the bounds do not cover lost messages or faults"
         if not codec.exact:
             yield "the bounds do not cover rounded messages"
-        if self.drifts or forgetting < 1:
+        if self.model.source.drifts or forgetting < 1:
             yield "the bounds do not cover drift or forgetting"
 
 
@@ -52,6 +73,24 @@ class Protocol(Kind):
     random: ClassVar[bool] = False
     #: It can use links that have no reverse.
     one_way: ClassVar[bool] = False
+    #: It is refused on a network with loss or faults.
+    needs_reliable_links: ClassVar[bool] = False
+    #: It begins with `agent.likelihood()`.
+    fits_rows: ClassVar[bool] = False
+
+    def needs(self) -> Needs:
+        keys = {name: getattr(self, name) for name in type(self).model_fields}
+        random = self.random or any(isinstance(k, Codec) and k.random for k in keys.values())
+        rounds = keys["rounds"] if isinstance(keys.get("rounds"), int) else 0
+        return Needs(
+            self.branches,
+            self.one_way,
+            random,
+            self.uses_masks(),
+            self.fits_rows,
+            self.last_round(),
+            rounds,
+        )
 
     def stop_is_prefix(self) -> bool:
         """Whether a run with a smaller `stop` is the first phases of one with a larger."""
@@ -71,8 +110,8 @@ class Protocol(Kind):
 
     def check(self, situation: Situation) -> None:
         """Raise an InputError if the protocol cannot run in this situation."""
-        if situation.family != GAUSSIAN:
-            problem = f"{self.kind} fits least squares, and the data are {situation.family.name}."
+        if not situation.model.has_sums:
+            problem = f"{self.kind} fits least squares, and the data are {situation.model.name}."
             raise InputError(f"{problem} Use newton.", "kind")
 
     def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
@@ -92,8 +131,7 @@ class Protocol(Kind):
         return len(phases) if isinstance(phases, Sized) else sum(1 for _ in phases)
 
     @abstractmethod
-    def run(self, agent: Any) -> Process:
-        """`agent` is an Agent, or a SingleAgent if the protocol `branches`."""
+    def run(self, agent: "Agent") -> Process: ...
 
 
 class Scheduled(Protocol):

@@ -31,16 +31,28 @@ class Rows:
                     view, at = runs(array, first[:, alike].T.ravel(), size)
                     view[at] = values.reshape(*values.shape[:-2], -1).T
 
+    def first(self, steps: int, family: Family) -> Likelihood:
+        """The rows of the first steps, before they are shuffled."""
+        early = np.arange(len(self._present)) - self._first.ravel()[self._owners()] < steps
+        count = self._count(early & self._present)
+        return Likelihood(family, self._columns[:, early & self._present], _starts(count), count)
+
     def shuffled(self, family: Family, seed: int, replicates: range) -> Likelihood:
         """Pilots cut the rows into blocks, so they go in random order, without the missing ones."""
         order, count = self._random_order(seed, replicates), self._sizes
         if not self._present.all():
-            order = order[self._present[order]]
-            owner = np.repeat(np.arange(count.size), count.ravel())
-            count = np.bincount(owner[self._present], minlength=count.size).reshape(count.shape)
+            order, count = order[self._present[order]], self._count(self._present)
         for column in self._columns:
             column[: len(order)] = column.take(order)
         return Likelihood(family, self._columns, _starts(count), count)
+
+    def _owners(self) -> Array:
+        return np.repeat(np.arange(self._sizes.size), self._sizes.ravel())
+
+    def _count(self, chosen: Array) -> Array:
+        return np.bincount(self._owners()[chosen], None, self._sizes.size).reshape(
+            self._sizes.shape
+        )
 
     def _random_order(self, seed: int, replicates: range) -> Array:
         """A permutation of each worker's places. Workers of one size are sorted together."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from simnet.data.samples import Samples as Samples
 from simnet.estimation.families import GAUSSIAN, Family
@@ -43,6 +44,8 @@ class Source(ABC):
     drifts = False
     #: The true values of what `assume` limits, for data that follow the paper's model.
     limits: Assume | None = None
+    #: A subclass of Model, for data that need other baselines than their family's.
+    model: Any = None
     #: What the user should be told about how the data were read.
     notes: Sequence[str] = ()
 

@@ -10,11 +10,11 @@ import numpy as np
 from simnet.data.rows import Rows
 from simnet.data.samples import Samples
 from simnet.data.source import Source
-from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.packing import sum_products
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
+from simnet.schema.errors import InputError
 
 WINDOW_NUMBERS = 2**20
 _KEPT_SUMS = 4
@@ -88,10 +88,10 @@ class Stream:
         self.outputs, self.features = source.theta.shape
         self.batch = (agents, len(replicates))
         self.steps, self.family = steps, source.family
-        self._seed, self._replicates = seed, replicates
+        self._seed, self.replicates = seed, replicates
         self._rows: Rows | None = None
         self._likelihood: Likelihood | None = None
-        self._theta = source.theta[..., None, None]
+        self._source, self._theta = source, source.theta[..., None, None].copy()
         self._read, self._awake = source.open(replicates), awake
         self._record_every = record_every
         self._last_steps = (
@@ -104,8 +104,6 @@ class Stream:
         self._windows: list[_Window] = []
         self._newest: _Window | None = None
         self._nothing = Sums.zeros(self.outputs, self.features, self.batch)
-        if self.family != GAUSSIAN:
-            self.keep_rows()
 
     def sums(self, step: int) -> Sums:
         """α and β of steps 1 to `step`, for every agent."""
@@ -134,7 +132,7 @@ class Stream:
     def samples(self, steps: range, agents: slice, replicates: slice) -> Samples:
         drawing = self.drawing(steps.start, agents)
         if not (steps and np.count_nonzero(drawing)):
-            shape = len(steps), self.features + self.outputs, 0, len(self._replicates[replicates])
+            shape = len(steps), self.features + self.outputs, 0, len(self.replicates[replicates])
             return Samples(np.empty(shape), self.features, drawing=np.zeros_like(drawing))
         parts, step = [], steps.start
         while step < steps.stop:
@@ -149,12 +147,14 @@ class Stream:
             self._rows = Rows(self.outputs + self.features, self._last_steps, self.batch[1])
         return self._rows is not None
 
-    def likelihood(self) -> Likelihood:
+    def likelihood(self, step: int | None = None) -> Likelihood:
+        """Of the rows up to `step`. All of them, the default, are shuffled."""
+        assert self._rows is not None
+        self.reach(step or self.steps)
+        if step and step < self.steps:
+            return self._rows.first(step, self.family)
         if self._likelihood is None:
-            self.keep_rows()
-            assert self._rows is not None
-            self.reach(self.steps)
-            self._likelihood = self._rows.shuffled(self.family, self._seed, self._replicates)
+            self._likelihood = self._rows.shuffled(self.family, self._seed, self.replicates)
         return self._likelihood
 
     def reach(self, step: int) -> None:
@@ -200,6 +200,9 @@ class Stream:
 
     def _draw(self, steps: range, drawing: Array) -> Samples:
         samples, last_steps = self._read(steps).held_for(drawing), self._last_steps[drawing]
+        moves = self._source.drifts or np.any(self._source.theta != self._theta[..., 0, 0])
+        if moves and samples.truth is None:
+            raise InputError("Θ moves, so the source must give Samples its `truth`.", "data")
         if np.any(last_steps < steps[-1]):
             samples = samples.where(
                 np.arange(steps.start, steps.stop)[:, None, None] <= last_steps[:, None]

@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from simnet.agent.experiment import Experiment
 from simnet.agent.protocol import Protocol, Scheduled
-from simnet.engine.batched import BatchedSimulation
-from simnet.engine.run import advance, open_stream
-from simnet.engine.setup import Experiment, Network, World
+from simnet.agent.world import World
+from simnet.engine.run import advance, start
 from simnet.network.framing import Framing
-from simnet.protocols.parts.coordinated import Coordinated
+from simnet.network.network import Network
 from simnet.schema.errors import InputError
 from simnet.schema.units import NANOSECONDS
 
@@ -58,18 +58,14 @@ def forecast(world: World, network: Network, protocol: Protocol) -> Forecast:
 def first_messages(world: World, network: Network, protocol: Protocol) -> Collection[Framing]:
     """The kinds of message that a protocol begins with, which are all that most have."""
     world, protocol = _with_few_samples(world, network, protocol)
-    protocol = _with_rounds(protocol, 2)
+    protocol = with_rounds(protocol, 2)
     return _Rehearsal(world, network, protocol).framings
 
 
-def rounds_of(protocol: Protocol) -> int:
-    """Its key `rounds`, or 0 if it has none."""
-    rounds = dict(protocol).get("rounds")
-    return rounds if isinstance(rounds, int) else 0
-
-
-def _with_rounds(protocol: Protocol, most: int) -> Protocol:
-    return protocol.model_copy(update={"rounds": most}) if rounds_of(protocol) > most else protocol
+def with_rounds(protocol: Protocol, most: int) -> Protocol:
+    return (
+        protocol.model_copy(update={"rounds": most}) if protocol.needs().rounds > most else protocol
+    )
 
 
 def _first_phases(world: World, protocol: Protocol) -> list[int]:
@@ -77,15 +73,15 @@ def _first_phases(world: World, protocol: Protocol) -> list[int]:
 
 
 def _with_few_samples(world: World, network: Network, protocol: Protocol) -> tuple[World, Protocol]:
-    if isinstance(protocol, Coordinated):
-        steps = min(world.steps, _ROWS_TO_FIT * world.source.theta.size)
+    if protocol.needs().rows:
+        steps = min(world.steps, _ROWS_TO_FIT * world.model.size)
         # The phase keeps its time, so that it meets the same outages.
         step_time = -(-world.steps * world.step_time // steps)
         return replace(world, steps=steps, record_every=steps, step_time=step_time), protocol
     if isinstance(protocol, Scheduled) and (count := len(_first_phases(world, protocol))):
         at_once = {"period": 1, "start": None, "growth": 1, "stop": count}
         # A second phase that is due at once shows how fast phases can follow each other.
-        step_time = 1 if network.reliable else world.step_time
+        step_time = 1 if not network.has_deadlines else world.step_time
         world = replace(world, steps=count, record_every=1, step_time=step_time)
         return world, protocol.model_copy(update=at_once)
     return world, protocol
@@ -101,18 +97,20 @@ def _over_rounds_of_phases(
     """Many rounds are read off the line through three smaller numbers of them."""
 
     def figures(rounds: int) -> dict[str, float]:
-        rehearsal = _Rehearsal(world, network, _with_rounds(protocol, rounds))
+        rehearsal = _Rehearsal(world, network, with_rounds(protocol, rounds))
         one, two = map(rehearsal.figures, (0, min(count, 2) // 2))
         traffic = {name: one[name] + (count - 1) * (two[name] - one[name]) for name in one}
         return traffic | rehearsal.times
 
-    rounds, most = rounds_of(protocol), _affordable_rounds(_MESSAGES, network.topology.links)
+    rounds, most = protocol.needs().rounds, _affordable_rounds(_MESSAGES, network.topology.links)
     if rounds <= (_MOST_ROUNDS if protocol.uses_masks() else most):
         return figures(rounds)
     # An even stride, since a slow link may delay only every other round.
     stride = most // 6 * 2
     low, middle, high = (figures(k * stride) for k in (1, 2, 3))
-    if network.reliable and any(low[k] + high[k] != 2 * middle[k] for k in ("messages", "bytes")):
+    if not network.has_deadlines and any(
+        low[k] + high[k] != 2 * middle[k] for k in ("messages", "bytes")
+    ):
         return figures(rounds)  # A plug-in whose rounds are not alike.
     further = rounds - 3 * stride
     return {k: high[k] + max(high[k] - low[k], 0) / (2 * stride) * further for k in high}
@@ -122,19 +120,19 @@ def _over_rounds_of_a_fit(
     world: World, network: Network, protocol: Protocol
 ) -> tuple[dict[str, float], bool]:
     """The figures, and whether the fit was still going on in the last round that was simulated."""
-    most = _affordable_rounds(_NUMBERS, world.rows * sum(world.source.theta.shape))
+    most = _affordable_rounds(_NUMBERS, world.rows * sum(world.model.shape))
     if not protocol.uses_masks() and not network.faults and not network.random:
         most = _FEWEST_ROUNDS
-    rounds = rounds_of(protocol)
+    rounds = protocol.needs().rounds
     most = min(most, rounds) if protocol.last_round() == rounds else rounds
-    rehearsal = _Rehearsal(world, network, _with_rounds(protocol, most))
+    rehearsal = _Rehearsal(world, network, with_rounds(protocol, most))
     figures = rehearsal.figures(-1)
     if most == rounds:
         return figures | rehearsal.times, False
     # The last round is no guide, as it also announces the result.
     before, after = rehearsal.figures(-3), rehearsal.figures(-2)
     goes_on = after["messages"] > before["messages"]
-    longer = rounds / most if goes_on or not network.reliable else 1
+    longer = rounds / most if goes_on or network.has_deadlines else 1
     figures = {k: figures[k] + (rounds - most) * (after[k] - before[k]) for k in figures}
     return figures | {name: time * longer for name, time in rehearsal.times.items()}, goes_on
 
@@ -148,20 +146,21 @@ class _Rehearsal:
     def __init__(self, world: World, network: Network, protocol: Protocol) -> None:
         firsts = _first_phases(world, protocol)
         experiment = Experiment(world, network, protocol, (*firsts, world.steps), "batched")
-        simulation = BatchedSimulation(experiment, open_stream(world, range(1)), range(1))
-        clocks, done, ends = simulation.everyone.clocks, 0, []
+        (simulation,) = start([experiment], range(1))
+        transport, done, ends = simulation.everyone, 0, []
         for step in firsts:
             try:
                 with np.errstate(over="ignore", invalid="ignore"):
                     advance([simulation], done, step)
             except InputError as error:  # simpy raises a copy, which lacks the key.
                 raise (error.__cause__ or error) from None
-            ends.append(clocks.span[1] if network.reliable else clocks.deadline)
+            deadline = max(transport.air.deadline, transport.due)
+            ends.append(deadline if network.has_deadlines else transport.clocks()[2])
             done = step
         simulation.ledger.close()
-        self._ledger, self.framings = simulation.ledger, clocks.framings
+        self._ledger, self.framings = simulation.ledger, transport.framings
         lasts = ends[0] - firsts[0] * world.step_time if firsts else 0
-        pace = ends[-1] - ends[0] if firsts and network.reliable else lasts
+        pace = ends[-1] - ends[0] if firsts and not network.has_deadlines else lasts
         self.times = {"lasts": lasts, "pace": pace}
 
     def figures(self, checkpoint: int) -> dict[str, float]:

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from simnet.engine.setup import Experiment
-from simnet.engine.traffic import COUNTERS, Burst, Round
+from simnet.agent.experiment import Experiment
+from simnet.engine.traffic import COUNTERS, Stack
+from simnet.network.air import Transmissions
 from simnet.network.framing import Framing, LinkTable
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
@@ -26,11 +27,7 @@ def stackable(framing: Framing, replicates: int) -> int:
 
 
 class Ledger:
-    """Counters over time, by replicate and by link.
-
-    A `checkpoint` is the first of the stops that includes a phase, or else a round, so the
-    counters of a cell are those of all checkpoints up to its own.
-    """
+    """Counters over time, by replicate and by link, each up to every checkpoint."""
 
     def __init__(self, experiment: Experiment, replicates: int) -> None:
         self._table, self._boundaries = experiment.network.table, experiment.world.boundaries
@@ -40,34 +37,32 @@ class Ledger:
         self._by_replicate = np.zeros((checkpoints, replicates, *counters))
         self._by_link = np.zeros((checkpoints, len(COUNTERS), experiment.network.topology.links))
         self.landed = np.zeros((checkpoints, replicates), np.int64)
-        self._waiting: dict[tuple[Framing, int, int, int], list[Round]] = defaultdict(list)
-        self._repeats: dict[tuple[Burst, int], list[int]] = {}
+        self._waiting: dict[tuple[Framing, int, int, int], list[Transmissions]] = defaultdict(list)
+        self._repeats: dict[tuple[Stack, int], list[int]] = {}
         self._trace: list[tuple[int, dict[str, Array]]] | None = [] if experiment.trace else None
 
-    def add(self, round_: Round, checkpoint: int, replicates: slice) -> None:
-        if not round_.start.size:
-            return
-        key = round_.framing, checkpoint, replicates.start, replicates.stop
+    def add(self, replicates: slice, sent: Transmissions) -> None:
+        key = sent.framing, sent.checkpoint, replicates.start, replicates.stop
         waiting = self._waiting[key]
-        if len(waiting) * round_.start.size > _LARGE_STACK and waiting[-1].step != round_.step:
+        if len(waiting) * sent.start.size > _LARGE_STACK and waiting[-1].step != sent.step:
             self._settle(key)
             waiting = self._waiting[key]
-        waiting.append(round_)
-        if len(waiting) >= stackable(round_.framing, round_.arrival.shape[1]):
+        waiting.append(sent)
+        if len(waiting) >= stackable(sent.framing, sent.arrival.shape[1]):
             self._settle(key)
 
-    def repeat(self, burst: Burst, offset: int, checkpoint: int) -> None:
-        """Charge all replicates for a burst whose times count from `offset`."""
-        self._place(burst, offset, checkpoint, slice(0, self._replicates))
-        uses = self._repeats.setdefault((burst, checkpoint), [0, 0])
+    def repeat(self, stack: Stack, offset: int, checkpoint: int) -> None:
+        """Charge all replicates for a stack whose times count from `offset`."""
+        self._place(stack, offset, checkpoint, slice(0, self._replicates))
+        uses = self._repeats.setdefault((stack, checkpoint), [0, 0])
         uses[0] += 1
         uses[1] = offset
 
     def close(self) -> None:
         for key in list(self._waiting):
             self._settle(key)
-        for (burst, checkpoint), (times, offset) in self._repeats.items():
-            self._spread(burst, offset, checkpoint, slice(0, self._replicates), times)
+        for (stack, checkpoint), (times, offset) in self._repeats.items():
+            self._spread(stack, offset, checkpoint, slice(0, self._replicates), times)
         for counters in (self._over_time, self._by_replicate, self._by_link):
             np.cumsum(counters, axis=0, out=counters)
         np.cumsum(self._over_time, axis=1, out=self._over_time)
@@ -75,37 +70,37 @@ class Ledger:
 
     def _settle(self, key: tuple[Framing, int, int, int]) -> None:
         _, checkpoint, first, stop = key
-        burst = Burst(self._waiting.pop(key))
-        self._place(burst, 0, checkpoint, slice(first, stop))
-        self._spread(burst, 0, checkpoint, slice(first, stop), 1)
+        stack = Stack(self._waiting.pop(key))
+        self._place(stack, 0, checkpoint, slice(first, stop))
+        self._spread(stack, 0, checkpoint, slice(first, stop), 1)
 
-    def _place(self, burst: Burst, offset: int, checkpoint: int, replicates: slice) -> None:
+    def _place(self, stack: Stack, offset: int, checkpoint: int, replicates: slice) -> None:
         """Put each transmission in the record in which it starts."""
-        bins = self._over_time[checkpoint, :, DIRECTIONS.index(burst.framing.route.direction)]
-        first = bisect_right(self._boundaries, offset + burst.first)
-        last = bisect_right(self._boundaries, offset + burst.last)
+        bins = self._over_time[checkpoint, :, DIRECTIONS.index(stack.framing.route.direction)]
+        first = bisect_right(self._boundaries, offset + stack.first)
+        last = bisect_right(self._boundaries, offset + stack.last)
         share = replicates.stop - replicates.start
         for record in range(first, last):
-            early = burst.before(self._boundaries[record] - offset) * share
+            early = stack.before(self._boundaries[record] - offset) * share
             bins[record] += early
             bins[record + 1] -= early
-        bins[last] += burst.total * share
+        bins[last] += stack.total * share
         if self._trace is not None and replicates.start == 0:
             self._trace.append(
-                (checkpoint, _trace_rows(burst, offset, self._step_time, self._table))
+                (checkpoint, _trace_rows(stack, offset, self._step_time, self._table))
             )
 
     def _spread(
-        self, burst: Burst, offset: int, checkpoint: int, replicates: slice, times: int
+        self, stack: Stack, offset: int, checkpoint: int, replicates: slice, times: int
     ) -> None:
-        route, share = burst.framing.route, replicates.stop - replicates.start
+        route, share = stack.framing.route, replicates.stop - replicates.start
         direction = DIRECTIONS.index(route.direction)
-        self._by_replicate[checkpoint, replicates, direction] += times * burst.by_replicate.T
-        width = burst.counts.shape[2]
-        by_link = burst.counts[..., 0] if width == 1 else burst.counts.sum(axis=2)
+        self._by_replicate[checkpoint, replicates, direction] += times * stack.by_replicate.T
+        width = stack.counts.shape[2]
+        by_link = stack.counts[..., 0] if width == 1 else stack.counts.sum(axis=2)
         self._by_link[checkpoint][:, route.index] += by_link * float(times * share // width)
         landed = self.landed[checkpoint, replicates]
-        np.maximum(landed, offset + burst.landed, out=landed)
+        np.maximum(landed, offset + stack.landed, out=landed)
 
     def over_time(self, checkpoint: int) -> dict[str, Array]:
         """Cumulative columns at each record and at the end, summed over replicates."""
@@ -136,8 +131,8 @@ class Ledger:
         if self._trace is None:
             return None
         names = ("sender", "receiver", "bytes", "sent", "arrived", "step")
-        bursts = [rows for first_checkpoint, rows in self._trace if first_checkpoint <= checkpoint]
-        rows = {n: np.concatenate([np.empty(0, int), *(b[n] for b in bursts)]) for n in names}
+        stacks = [rows for first_checkpoint, rows in self._trace if first_checkpoint <= checkpoint]
+        rows = {n: np.concatenate([np.empty(0, int), *(b[n] for b in stacks)]) for n in names}
         order = np.lexsort((rows["arrived"], rows["receiver"], rows["sender"], rows["sent"]))
         return {name: column[order] for name, column in rows.items()}
 
@@ -179,15 +174,15 @@ def _price(
     }
 
 
-def _trace_rows(burst: Burst, offset: int, step_time: int, table: LinkTable) -> dict[str, Array]:
-    route, active = burst.framing.route, burst.active[..., 0]
-    round_, link = np.nonzero(active)
-    arrived = np.where(burst.delivered, (burst.arrival + offset) / NANOSECONDS, np.nan)
+def _trace_rows(stack: Stack, offset: int, step_time: int, table: LinkTable) -> dict[str, Array]:
+    route, active = stack.framing.route, stack.active[..., 0]
+    turn, link = np.nonzero(active)
+    arrived = np.where(stack.delivered, (stack.arrival + offset) / NANOSECONDS, np.nan)
     return {
         "sender": route.sender[link],
         "receiver": route.receiver[link],
-        "bytes": burst.bytes_sent(table.link.header_bytes)[..., 0][active],
-        "sent": (burst.start[..., 0][active] + offset) / NANOSECONDS,
+        "bytes": stack.bytes_sent(table.link.header_bytes)[..., 0][active],
+        "sent": (stack.start[..., 0][active] + offset) / NANOSECONDS,
         "arrived": arrived[..., 0][active],
-        "step": burst.steps[round_] + offset // step_time,
+        "step": stack.steps[turn] + offset // step_time,
     }

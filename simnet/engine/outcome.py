@@ -11,16 +11,17 @@ Columns = dict[str, Array]
 
 #: Beside a figure that may be missing, this prefix holds how often it was there.
 REPORTS = "reports of "
+#: Beside a metric with an interval, this one holds the sum of its squared deviations.
+DEVIATIONS = "squared deviations of "
 
 
 @dataclass
 class Outcome:
     """Sums over replicates, so that outcomes can be merged.
 
-    `curves` has an entry for each record and a last one for the end of the run; its `spread` is
-    the sum of squared deviations of `error`. `tail` holds the final errors of single agents, for
-    their quantile. `first` is what is kept of the first replicate only: estimates, and perhaps a
-    trace.
+    `curves` has an entry for each record and a last one for the end of the run. `tail` holds the
+    final errors of single agents, for their quantile. `first` is what is kept of the first
+    replicate only: estimates, and perhaps a trace.
     """
 
     curves: Columns
@@ -38,7 +39,7 @@ class Outcome:
 def merge(outcomes: Iterable[Outcome], keeps_tail: bool) -> Outcome:
     """In memory that does not grow: each column of `by_replicate` becomes its [sum, count].
 
-    Only `keeps_tail` takes more. WeightPowers combine by the formula of Chan, Golub and LeVeque.
+    Only `keeps_tail` takes more. Deviations combine by the formula of Chan, Golub and LeVeque.
     """
     count, tails = 0, [np.empty(0)]
     for outcome in outcomes:
@@ -50,7 +51,8 @@ def merge(outcomes: Iterable[Outcome], keeps_tail: bool) -> Outcome:
         if not count:
             whole = replace(outcome, by_replicate=totals)
         else:
-            gap = whole.curves["error"] / count - outcome.curves["error"] / added
+            names = [k.removeprefix(DEVIATIONS) for k in whole.curves if k.startswith(DEVIATIONS)]
+            gaps = {k: whole.curves[k] / count - outcome.curves[k] / added for k in names}
             whole = Outcome(
                 _add(whole.curves, outcome.curves),
                 _add(whole.by_replicate, totals),
@@ -59,7 +61,8 @@ def merge(outcomes: Iterable[Outcome], keeps_tail: bool) -> Outcome:
                 {},
                 whole.first,
             )
-            whole.curves["spread"] += gap**2 * (count * added / (count + added))
+            for name, gap in gaps.items():
+                whole.curves[DEVIATIONS + name] += gap**2 * (count * added / (count + added))
         if keeps_tail:
             tails.append(outcome.tail["error"].copy())  # A view would hold its whole chunk.
         count += added

@@ -1,47 +1,60 @@
-"""Which estimate each agent holds at each record. The recorder bins times; it is not a process."""
+"""What each agent holds at each record. The recorder bins times; it is not a process."""
 
 from bisect import bisect_right
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from simnet.engine.setup import Experiment
+from simnet.agent.experiment import Experiment
+from simnet.agent.transport import Observer, Transport
+from simnet.engine.metrics import is_taken
+from simnet.engine.simulated import SimulatedTransport
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
+from simnet.schema.errors import ProtocolError
 from simnet.schema.units import NANOSECONDS
 
 _MOST_PENDING = 8
 
 
-def as_estimate(value: Sums | Array) -> Array:
-    return value.solve() if isinstance(value, Sums) else value
+@dataclass(eq=False)
+class Fixed:
+    """A value that needs no solving. Like `Sums`, it is known again wherever it is still held."""
+
+    array: Array
+
+    def solve(self) -> Array:
+        return self.array
+
+
+Value = Sums | Fixed
 
 
 @dataclass(eq=False)
 class Publication:
-    """An estimate that counts from `times` (agents, replicates) on, `where` it is published.
+    """A value of the phase of `step`, held from `times` (agents, replicates) on, `where` given.
 
     `lag` is each agent's longest wait so far from a phase's step to its estimate. `first` and
     `last` are the first records that see any of it and all of it.
     """
 
-    value: Sums | Array
+    value: Value
     where: Array | None
+    step: Array | int
     times: Array
     lag: Array
     first: int
     last: int
 
 
-class Holdings:
-    """The published estimates of one cell: `value` where `covered`, or everywhere if that is None.
-
-    An agent that has published nothing holds its local estimate.
-    """
+class Held:
+    """What the agents of one cell hold: `value` where `covered`, or everywhere if that is None."""
 
     def __init__(self, boundaries: list[int]) -> None:
-        self.value: Sums | Array | None = None
+        self.value: Value | None = None
+        self.step: Array | int = 0
         self.covered: Array | None = None
         self.lag: Array = np.zeros((1, 1), np.int64)
         #: The mean over replicates of the longest lag, in seconds.
@@ -50,7 +63,7 @@ class Holdings:
         self._pending: list[Publication] = []
         self._record = 0
 
-    def copy(self) -> "Holdings":
+    def copy(self) -> "Held":
         twin = copy(self)
         twin._pending = self._pending.copy()
         return twin
@@ -83,54 +96,94 @@ class Holdings:
             in_time = publication.times < self._boundaries[record]
             seen = in_time if seen is None else in_time & seen
         self.lag = lag if seen is None else np.where(seen, lag, self.lag)
+        self.step = (
+            publication.step if seen is None else np.where(seen, publication.step, self.step)
+        )
         if seen is None:
             self.value, self.covered = publication.value, None
         elif self.value is None:
             self.value, self.covered = publication.value, seen
         elif seen.any():
-            self.value = np.where(seen, as_estimate(publication.value), as_estimate(self.value))
+            self.value = Fixed(np.where(seen, publication.value.solve(), self.value.solve()))
             self.covered = None if self.covered is None else self.covered | seen
         if self.covered is not None and self.covered.all():
             self.covered = None
 
 
-class Recorder:
-    """The estimates and reported figures of an experiment, for each of its stops."""
+class Recorder(Observer):
+    """The estimates, curves and reported figures of an experiment, up to each checkpoint."""
 
     def __init__(self, experiment: Experiment, replicates: int) -> None:
         self._boundaries = experiment.world.boundaries
         self._batch = (experiment.world.agents, replicates)
-        #: One for each checkpoint begun so far. The last stands for all later checkpoints too.
-        self.holdings = [Holdings(self._boundaries)]
+        #: By name, one for each checkpoint begun so far. The last stands for all later ones too.
+        self.held = {"": [Held(self._boundaries)]}
         self.finished = np.zeros((experiment.checkpoints, replicates), np.int64)
-        self.standard_errors: Array | None = None
+        self.errors_at_root: Array | None = None
+        self.has_published = False
+        self._lag: Array = np.zeros((experiment.world.agents, 1), np.int64)
         self._figures: dict[str, dict[int, Array]] = {}
 
-    def record_of(self, time: int) -> int:
-        return bisect_right(self._boundaries, time)
+    def publish(self, by: Transport, name: str, value: Sums | Array, where: Array | None) -> None:
+        """An agent that is down publishes nothing."""
+        assert isinstance(by, SimulatedTransport)
+        self.has_published |= not name
+        times, earliest, latest = by.clocks()
+        if by.air.conditions:
+            up = by.air.conditions.agent_up(
+                np.arange(self._batch[0])[by.part[0]], np.atleast_2d(times)
+            )
+            where = up if where is None else where & up
+        where = None if where is None or np.all(where) else np.array(where, bool)
+        records = bisect_right(self._boundaries, earliest), bisect_right(self._boundaries, latest)
+        self._take(by, name, value, where, times, *records)
 
-    def publish(self, publication: Publication, checkpoint: int) -> None:
-        while len(self.holdings) <= checkpoint:
-            self.holdings.append(self.holdings[-1].copy())
-        for holdings in self.holdings[checkpoint:]:
-            holdings.add(publication)
-        if publication.last >= len(self._boundaries) - 1:
+    def _take(
+        self,
+        by: SimulatedTransport,
+        name: str,
+        value: Sums | Array,
+        where: Array | None,
+        times: Any,
+        first: int,
+        last: int,
+    ) -> None:
+        if not name:
+            waited = times - by.due
+            self._lag = np.maximum(self._lag, waited if where is None else waited * where)
+        kept = value if isinstance(value, Sums) else Fixed(value)
+        self._add(
+            name, by.checkpoint, Publication(kept, where, by.step, times, self._lag, first, last)
+        )
+
+    def catch_up(self) -> None:
+        """Make `held` know all that has been published."""
+
+    def _add(self, name: str, checkpoint: int, publication: Publication) -> None:
+        helds = self.held.get(name) or self.held.setdefault(name, [Held(self._boundaries)])
+        while len(helds) <= checkpoint:
+            helds.append(helds[-1].copy())
+        for held in helds[checkpoint:]:
+            held.add(publication)
+        if not name and publication.last >= len(self._boundaries) - 1:
             times = publication.times * (True if publication.where is None else publication.where)
             finished = self.finished[checkpoint:]
             np.maximum(finished, times.max(axis=0), out=finished)
 
     def report(
-        self,
-        name: str,
-        value: Array | float,
-        where: Array | None,
-        checkpoint: int,
-        part: tuple[slice, slice],
+        self, by: Transport, name: str, value: Array | float, where: Array | None, agents: slice
     ) -> None:
-        checkpoints = self._figures.setdefault(name, {})
-        if checkpoint not in checkpoints:
-            checkpoints[checkpoint] = np.full(self._batch, np.nan)
-        np.copyto(checkpoints[checkpoint][part], value, where=True if where is None else where)
+        if name not in self._figures and (not name or is_taken(name)):
+            raise ProtocolError(f"The tables have a column {name!r} already. Report another name.")
+        figures = self._figures.setdefault(name, {})
+        if by.checkpoint not in figures:
+            figures[by.checkpoint] = np.full(self._batch, np.nan)
+        part = figures[by.checkpoint][agents, by.part[1]]
+        np.copyto(part, value, where=True if where is None else where)
+
+    def standard_errors(self, by: Transport, errors: Array) -> None:
+        if by.part[1].start == 0:
+            self.errors_at_root = np.array(errors[:, :, 0, 0])
 
     def figures(self, checkpoint: int) -> dict[str, Array]:
         """The last value that each agent reported under each name, or NaN."""

@@ -1,13 +1,11 @@
-"""What went over the links, in the form in which both engines hand it to the ledger."""
+"""Counting the log of transmissions, many at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from simnet.network.channel import Fate
-from simnet.network.framing import Framing
+from simnet.network.air import Transmissions
 from simnet.schema.base import Array
 from simnet.schema.units import NEVER
 
@@ -24,48 +22,31 @@ COUNTERS = (
 )
 
 
-@dataclass(eq=False)
-class Round:
-    """One message on each link of a route, in the phase of `step`. Arrays are (links, replicates).
+class Stack:
+    """The transmissions of one framing, stacked so that they are counted together."""
 
-    A message that was not `active` was never sent; one that was `blocked` met an outage; None
-    stands for all active, or none blocked. `arrival` is NEVER unless it was delivered in time.
-    """
-
-    framing: Framing
-    fate: Fate
-    step: int
-    start: Array
-    arrival: Array
-    active: Array | None = None
-    blocked: Array | None = None
-
-
-class Burst:
-    """Rounds of one framing, stacked so that they are counted together."""
-
-    def __init__(self, rounds: Sequence[Round]) -> None:
+    def __init__(self, rounds: Sequence[Transmissions]) -> None:
         self.framing = rounds[0].framing
         self.steps = np.array([each.step for each in rounds])
         width = max(each.arrival.shape[1] for each in rounds)
         shape = (len(self.framing.route.links), width)
 
-        def stack(arrays: Sequence[Array | None], default: bool = False) -> Array:
+        def stacked(arrays: Sequence[Array | None], default: bool = False) -> Array:
             first = arrays[0]
             axes = () if first is None else first.shape[:-2]
-            stacked = np.empty((len(arrays), *axes, *shape), bool if first is None else first.dtype)
-            for row, array in zip(stacked, arrays, strict=True):
+            whole = np.empty((len(arrays), *axes, *shape), bool if first is None else first.dtype)
+            for row, array in zip(whole, arrays, strict=True):
                 row[...] = default if array is None else array
-            return stacked
+            return whole
 
-        self.start = stack([each.start for each in rounds])
-        self.arrival = stack([each.arrival for each in rounds])
-        self.active = stack([each.active for each in rounds], default=True)
+        self.start = stacked([each.start for each in rounds])
+        self.arrival = stacked([each.arrival for each in rounds])
+        self.active = stacked([each.active for each in rounds], default=True)
         self.delivered = self.arrival < NEVER
-        self._sent = stack([each.fate.sent for each in rounds])
-        self._heard = stack([each.fate.heard for each in rounds])
+        self._sent = stacked([each.fate.sent for each in rounds])
+        self._heard = stacked([each.fate.heard for each in rounds])
         if any(each.blocked is not None for each in rounds):
-            blocked = stack([each.blocked for each in rounds])[:, None, None]
+            blocked = stacked([each.blocked for each in rounds])[:, None, None]
             self._sent |= blocked  # With no acknowledgement, every attempt is made.
             self._heard &= ~blocked
         self._sent &= self.active[:, None, None]

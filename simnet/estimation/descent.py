@@ -1,15 +1,11 @@
 """The coordinator's side of Newton rounds: the published step, and how far it has left to go."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from simnet.estimation.matrices import diagonal, dot
-from simnet.estimation.solve import solve_definite
 from simnet.schema.base import Array
-
-#: Given the gradient and the curvature, the step to subtract from θ, and where there is one.
-Rule = Callable[[Array, Array], tuple[Array, Array]]
 
 LARGEST_STEP = 1e50
 _INEXACT_MARGIN = 10
@@ -17,8 +13,13 @@ _INEXACT_MARGIN = 10
 _ROUNDING = 1e-6
 
 
-def newton_step(gradient: Array, curvature: Array) -> tuple[Array, Array]:
-    return solve_definite(curvature, gradient)
+class Step(NamedTuple):
+    """What to subtract from θ, where that is `possible`, and the gradient and Ĥ behind it."""
+
+    move: Array
+    possible: Array
+    gradient: Array
+    curvature: Array
 
 
 class Descent:
@@ -51,11 +52,9 @@ class Descent:
         """No step could be taken, or the last was longer than the first."""
         return ~self.converged & (self._stuck | (self._last > self._first))
 
-    def advance(
-        self, gradient: Array, curvature: Array, rule: Rule, where: Array, complete: Array
-    ) -> None:
+    def advance(self, proposed: Step, where: Array, complete: Array) -> None:
         """Take a step `where` sums came in; they are `complete` if they cover every worker."""
-        step, possible = rule(gradient, curvature)
+        step, possible, gradient, curvature = proposed
         possible = possible & (np.abs(step).max(axis=0) < LARGEST_STEP)
         self._stuck = np.where(where, ~possible, self._stuck)
         self._take(step, gradient, curvature, where & possible, complete)

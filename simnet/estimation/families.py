@@ -18,6 +18,8 @@ class Family(ABC):
     unit: ClassVar[float] = 1.0
     #: A total loss below this proves that the likelihood has no maximum.
     least_loss: ClassVar[float] = -math.inf
+    #: Whether the loss leaves out a noise level, which standard errors then need.
+    has_noise: ClassVar[bool] = False
 
     @abstractmethod
     def terms(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
@@ -45,6 +47,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     unit = 0.0
+    has_noise = True
 
     def terms(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
         residual = eta - y

@@ -112,6 +112,10 @@ class Likelihood:
             array[..., chosen] = part
         return Derivatives(*map(self._batched, whole))
 
+    def mean_hessian(self, theta: Array) -> Array:
+        """Of one row."""
+        return self.at(theta).hessian / np.maximum(self.rows, 1)
+
     def _evaluate(self, theta: Array, chosen: Array, with_hessian: bool = True) -> Derivatives:
         size, p = len(chosen), len(theta)
         loss, gradient, hessian = np.zeros(size), np.zeros((size, 1, p)), np.zeros((size, p, p))

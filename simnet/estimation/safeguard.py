@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simnet.estimation.descent import LARGEST_STEP, Descent, Rule
+from simnet.estimation.descent import LARGEST_STEP, Descent, Step
 from simnet.estimation.families import GAUSSIAN
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.matrices import apply, dot, made_definite
@@ -63,7 +63,7 @@ class SafeDescent(Descent):
         super().__init__(pilot, hessians and not rounded, tolerance)
         self._family, self._learns, self._rounded = own.family, not hessians, rounded
         #: The mean of x xᵀ over the coordinator's own rows.
-        self._moments = replace(own, family=GAUSSIAN).at(pilot).hessian / np.maximum(own.rows, 1)
+        self._moments = replace(own, family=GAUSSIAN).mean_hessian(pilot)
         self.active = np.ones(rows.shape, bool)
         self.anchor = self.vouched = pilot
         self.anchor_is_vouched = np.ones(rows.shape, bool)
@@ -82,19 +82,18 @@ class SafeDescent(Descent):
         """No step could be taken: no loss was finite, or the pooled Hessian is singular."""
         return ~self.converged & self._stuck
 
-    def safely_advance(
-        self, losses: Losses, gradient: Array, curvature: Array, rule: Rule, where: Array
-    ) -> Array:
+    def safely_advance(self, losses: Losses, proposed: Step, where: Array) -> Array:
         """Judge the trial, and step on from it if it is good. Returns where it did."""
+        step, possible, gradient, curvature = proposed
         more_than_ever = where & (losses.rows > self._most_rows)
         where = self._counted(losses, where)
-        if self._family == GAUSSIAN:
+        if self._family.has_noise:
             self._learn_noise(losses, curvature, where)
         finite = np.isfinite(gradient.sum(axis=0) + curvature.sum(axis=(0, 1)))
         good = where & finite & self._is_no_worse(losses)
         self._retreat(losses, where & ~good)
         gradient, curvature = np.where(good, gradient, 0), np.where(good, curvature, 0)
-        step, possible = rule(gradient, curvature)
+        step, possible = np.where(good, step, 0), good & possible
         if self._learns:
             slow = ~possible | (self._size(gradient, step) > self._last / 2)
             self._troubled |= where & (~good | slow) & self._same_rows(losses)

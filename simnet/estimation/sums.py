@@ -1,11 +1,10 @@
 """The sufficient statistics of least squares."""
 
-from collections.abc import Callable, Hashable
-from weakref import ref
+from collections.abc import Callable
 
 import numpy as np
 
-from simnet.estimation.packing import packed_size, positions, sum_products
+from simnet.estimation.packing import pack, packed_size, positions, sum_products
 from simnet.estimation.solve import least_squares
 from simnet.schema.base import Array
 
@@ -18,18 +17,24 @@ class Sums:
     are replaced by the next before any record sees them.
     """
 
-    __slots__ = ("__weakref__", "_derived", "_numbers", "_theta", "features", "outputs")
+    __slots__ = ("__weakref__", "_numbers", "_theta", "features", "outputs")
     __array_ufunc__ = None  # So that `array * sums` reaches __rmul__.
 
     def __init__(self, packed: Array | Callable[[], Array], outputs: int, features: int) -> None:
         self.outputs, self.features = outputs, features
         self._numbers = packed
         self._theta: Array | None = None
-        self._derived: dict[Hashable, ref[Sums]] | None = {}
 
     @classmethod
     def zeros(cls, outputs: int, features: int, batch: tuple[int, int]) -> "Sums":
         return cls(np.zeros((packed_size(outputs, features), *batch)), outputs, features)
+
+    @classmethod
+    def of(cls, alpha: Array, beta: Array) -> "Sums":
+        """From α (l, n, ...) and a symmetric β (n, n, ...)."""
+        batch = np.broadcast_shapes(alpha.shape[2:], beta.shape[2:])
+        whole = (np.broadcast_to(each, (*each.shape[:2], *batch)) for each in (alpha, beta))
+        return cls(pack(*whole), len(alpha), len(beta))
 
     @classmethod
     def of_samples(cls, x: Array, y: Array) -> "Sums":
@@ -50,33 +55,20 @@ class Sums:
 
     @property
     def alpha(self) -> Array:
-        return self.packed[positions(self.outputs, self.features)[:, self.features :].T]
+        return _fixed(self.packed[positions(self.outputs, self.features)[:, self.features :].T])
 
     @property
     def beta(self) -> Array:
-        return self.packed[positions(self.outputs, self.features)[:, : self.features]]
+        return _fixed(self.packed[positions(self.outputs, self.features)[:, : self.features]])
 
     def solve(self) -> Array:
         """The least-squares estimate α β⁺, of shape (l, n, ...)."""
         if self._theta is None:
-            self._theta = least_squares(self.packed, self.outputs, self.features)
-            self._theta.flags.writeable = False
+            self._theta = _fixed(least_squares(self.packed, self.outputs, self.features))
         return self._theta
 
-    def like(self, packed: Array) -> "Sums":
+    def like(self, packed: Array | Callable[[], Array]) -> "Sums":
         return Sums(packed, self.outputs, self.features)
-
-    def after(self, function: Callable[[Array], Array]) -> "Sums":
-        """`function` of the packed numbers, put off until needed, and shared by all who ask."""
-        if self._derived is None:  # A chain of put-off work could grow without limit.
-            return self.like(function(self.packed))
-        known = self._derived.get(function)
-        result = known() if known else None
-        if result is None:
-            result = Sums(lambda: function(self.packed), self.outputs, self.features)
-            result._derived = None
-            self._derived[function] = ref(result)
-        return result
 
     def __add__(self, other: "Sums") -> "Sums":
         return self.like(self.packed + other.packed)
@@ -95,3 +87,9 @@ class Sums:
     def pooled(self) -> "Sums":
         """The total over the agent axis."""
         return self.like(np.sum(self.packed, axis=-2, keepdims=True))
+
+
+def _fixed(array: Array) -> Array:
+    """Changing a copy would silently do nothing. `Sums.of` makes other sums."""
+    array.flags.writeable = False
+    return array

@@ -95,7 +95,7 @@ class Framing:
 
     def __init__(self, table: LinkTable, route: Route, size: int) -> None:
         link, links = table.link, route.links
-        self.route, self.size = route, size
+        self.route, self.size, self.queue = route, size, table.queue[links]
         frames, most = table.frames(size), link.max_payload or max(size, 1)
         if frames > MAX_FRAMES:
             problem = f"cuts a message into over {MAX_FRAMES:,} frames. Raise it."

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, model_validator
 
+from simnet.network.medium import Dedicated, Medium
 from simnet.network.radios import LORA_ENERGY, PRESETS
 from simnet.schema.base import Count, KeyedProblem, NonNegative, Number, Section, Whole
 from simnet.schema.errors import suggest
@@ -16,6 +17,7 @@ class Link(Section):
     mistaken_keys: ClassVar = {"delay": "latency", "rate": "bandwidth", "mtu": "max_payload"}
 
     preset: str | None = None
+    medium: Medium = Dedicated()
     latency: Seconds = 0.0
     jitter: Seconds = 0.0
     bandwidth: BitsPerSecond | None = None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,10 @@ class Route:
         return int(self.level.max(initial=0))
 
     @cached_property
+    def in_degree(self) -> list[int]:
+        return np.bincount(self.receiver, None, self.topology.agents).tolist()
+
+    @cached_property
     def charged(self) -> Array:
         """A column that is true for one link of each transmission."""
         charged = np.full((len(self.links), 1), not self.shared)
@@ -73,18 +77,53 @@ class Route:
             charged[np.unique(self.sender, return_index=True)[1]] = True
         return charged
 
+    def level_of(self, part: Array | slice) -> Array | int:
+        return 1 if self.depth == 1 else self.level[part, None]
+
     @cached_property
     def hops(self) -> list["Hop"]:
-        bounds = np.searchsorted(self.level, np.arange(1, self.depth + 2)).tolist()
-        return [Hop(self, slice(bounds[i], bounds[i + 1])) for i in range(self.depth)]
+        """For all agents at once: one for each level."""
+        bounds, hops = np.searchsorted(self.level, np.arange(1, self.depth + 2)).tolist(), []
+        for part in map(slice, bounds, bounds[1:]):
+            starts = np.flatnonzero(np.diff(self.receiver[part], prepend=-1))
+            hops.append(Hop(part, self.sender[part], part, self.receiver[part][starts], starts))
+        return hops
+
+    @cached_property
+    def hops_of(self) -> list[list["Hop"]]:
+        """For each agent by itself. On a tree, it listens and then sends."""
+        agents, oneself, nobody = self.topology.agents, np.zeros(1, int), np.zeros(0, int)
+
+        def by(ends: Array) -> list[Array]:
+            return np.split(
+                np.argsort(ends, kind="stable"), np.bincount(ends, None, agents).cumsum()[:-1]
+            )
+
+        def own(outgoing: Array, incoming: Array) -> list[Hop]:
+            heard = slice(int(incoming[0]), int(incoming[-1]) + 1) if len(incoming) else slice(0)
+            if self.direction == "peer":
+                return [Hop(outgoing, oneself, heard, oneself, oneself)] * bool(len(outgoing))
+            listens = [Hop(nobody, nobody, heard, oneself, oneself)] * bool(len(incoming))
+            return listens + [Hop(outgoing, oneself, slice(0), nobody, nobody)] * bool(
+                len(outgoing)
+            )
+
+        return list(map(own, by(self.sender), by(self.receiver)))
 
 
-class Hop:
-    """One level of a route. `listeners` are its receivers, whose links begin at `starts`."""
+class Hop(NamedTuple):
+    """One level of a route, as some agents take part in it. They count from the first of them.
 
-    def __init__(self, route: Route, part: slice) -> None:
-        self.part = part
-        self.links, self.sender = route.links[part], route.sender[part]
-        receiver = route.receiver[part]
-        self.starts = np.flatnonzero(np.diff(receiver, prepend=-1))
-        self.listeners = receiver[self.starts]
+    `senders` talk on the route's `outgoing` links. `listeners` hear its `incoming` ones, each
+    those from its entry of `starts` on.
+    """
+
+    outgoing: Array | slice
+    senders: Array
+    incoming: slice
+    listeners: Array
+    starts: Array
+
+    def of_senders(self, own: Array) -> Array:
+        """From an axis over agents to one over outgoing links."""
+        return own if own.shape[-2] == 1 else own.take(self.senders, axis=-2)

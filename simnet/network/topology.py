@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -90,6 +90,21 @@ class Topology:
     @cached_property
     def index(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.names)}
+
+    @cached_property
+    def summer(self) -> Any:
+        """The matrix that adds up each agent's incoming links."""
+        from scipy.sparse import csr_array
+
+        return csr_array((np.ones(self.links), np.arange(self.links), self.first_in))
+
+    def sum_incoming(self, per_link: Array) -> Array:
+        """From (..., links, replicates) to (..., agents, replicates)."""
+        if self.agents * self.links <= 10_000 and np.isfinite(per_link.sum()):  # 0 × ∞ is NaN.
+            return (1.0 * (self.receiver == np.arange(self.agents)[:, None])) @ per_link
+        first = np.moveaxis(per_link, -2, 0)
+        sums = self.summer @ first.reshape(self.links, -1)
+        return np.moveaxis(sums.reshape(-1, *first.shape[1:]), 0, -2)
 
     def agent_named(self, name: str) -> int:
         if name not in self.index:

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.agent.agent import Agent, Process
-from simnet.agent.codecs import COUNTS, FLOAT64
-from simnet.estimation.families import GAUSSIAN
-from simnet.estimation.matrices import apply, dot
-from simnet.estimation.packing import from_triangle, triangle
-from simnet.estimation.solve import noise_level, solve_definite, standard_errors
-from simnet.protocols.parts.coordinated import Coordinated, announce, frontier_line
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import COUNTS
+from simnet.agent.transport import Process
+from simnet.estimation.matrices import apply
+from simnet.estimation.packing import triangle
+from simnet.protocols.parts.coordinated import Coordinated, frontier_line
+from simnet.protocols.parts.one_pass import Terms, announce, normal_equations
 
 
 class Aee(Coordinated):
@@ -20,31 +20,22 @@ class Aee(Coordinated):
 
     kind = "aee"
 
-    #: It has no safeguard to turn off; the key lets one sweep cover all the paper's variants.
-    literal: bool = False
-
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()
-        fit, gaussian = data.fit, data.family == GAUSSIAN
+        fit, has_noise = data.fit, data.family.has_noise
         left_out = ~fit.valid & (data.rows > 0)
         agent.report("left_out", left_out)
-        squares = (data.moments.squares[-1] * fit.valid)[None][: int(gaussian)]
+        squares = data.moments.squares[-1] * fit.valid if has_noise else None
         counts = np.array([data.rows * fit.valid, ~left_out])
-        message = apply(fit.hessian, fit.theta), triangle(fit.hessian), squares, counts
-        up = yield from agent.reduce(message, (FLOAT64, FLOAT64, FLOAT64, COUNTS))
-        theta = None
-        if up.total is not None:
-            weighted, hessian, squares, (rows, workers) = up.total
-            theta, solved = solve_definite(from_triangle(hessian), weighted)
-            theta = np.where(solved, theta, data.family.fixed_start)
-            noise = (
-                noise_level(squares[0], dot(theta, weighted), rows, len(theta)) if gaussian else 1
-            )
-            agent.publish_standard_errors(noise * standard_errors(from_triangle(hessian))[None])
-            agent.report_from_root("converged", gaussian & solved & (workers == agent.network_size))
-            agent.report_from_root("failed", ~solved)
-            agent.report_coverage(rows)
-        yield from announce(agent, theta)
+        terms = Terms(apply(fit.hessian, fit.theta), triangle(fit.hessian), squares, counts)
+        total = (yield from agent.reduce(terms, {"counts": COUNTS})).total
+        answer = total and normal_equations(total)
+        if total and answer:
+            theta = np.where(answer.solved, answer.theta, data.family.fixed_start)
+            answer = answer._replace(theta=theta)
+        yield from announce(agent, total, answer, is_pooled=has_noise)
+        if total:
+            agent.report_coverage(total.counts[0])
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         yield f"uplink    the paper counts {parameters * (parameters + 3) // 2:,} numbers a worker"

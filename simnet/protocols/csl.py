@@ -2,13 +2,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.agent.agent import Agent, Wait
+from simnet.agent.agent import Agent
 from simnet.agent.codecs import COUNTS, FLOAT64
-from simnet.estimation.descent import Rule
+from simnet.agent.transport import Process, Wait
+from simnet.estimation.descent import Step
 from simnet.estimation.likelihood import Fit, Likelihood
-from simnet.protocols.parts.coordinated import Pilot, frontier_line
-from simnet.protocols.parts.rounds import InRounds, own_curvature
-from simnet.protocols.parts.uplink import Asked, Totals
+from simnet.protocols.parts.coordinated import InRounds, frontier_line
+from simnet.protocols.parts.pilot import gather_pilot
+from simnet.protocols.parts.rounds import Rounds
+from simnet.protocols.parts.safe_rounds import SafeRounds
 from simnet.schema.base import Array, NonNegative
 
 
@@ -29,44 +31,38 @@ class Csl(InRounds):
     proximal: NonNegative = 0.0
     average: bool = False
 
-    def step_rule(
-        self,
-        agent: Agent,
-        data: Likelihood,
-        asked: Asked,
-        totals: Totals | None,
-        pilot: Pilot | None,
-    ) -> Wait[tuple[Array, Rule] | None]:
-        pooled = None
-        if totals and pilot:
-            pooled = totals.gradient / np.maximum(
-                pilot.rows if totals.counts is None else totals.counts[0], 1
+    def run(self, agent: Agent) -> Process:
+        data = yield from agent.likelihood()
+        pilot = yield from gather_pilot(agent, data, self.pilot_order)
+        rounds = (Rounds if self.literal else SafeRounds)(self, agent, data, pilot)
+        while (yield from rounds.goes_on()):
+            total = yield from rounds.gather(data.at(rounds.theta, rounds.asked, hessian=False))
+            pooled = total.gradient / np.maximum(total.rows, 1) if total else None
+            mean = (
+                (yield from self._mean_solution(agent, data, rounds, pooled))
+                if self.average
+                else None
             )
-        if self.average:
-            solution = yield from self._mean_solution(agent, data, asked, pooled)
-        if pooled is None:
-            return None
-        theta = agent.at_root(asked.theta)
-        if not self.average:
-            solution = self._solve(agent.likelihood_at_root(data), theta, pooled)[:2]
-        step, solved = theta - solution[0], solution[1]
-        return own_curvature(agent, data, theta), lambda gradient, curvature: (step, solved)
+            if total and pooled is not None:  # On the coordinator.
+                own, theta = agent.at_root(data), agent.at_root(rounds.theta)
+                solution, solved = mean or self._surrogate(own, theta, pooled)[:2]
+                curvature = own.mean_hessian(theta) * total.rows
+                rounds.take(Step(theta - solution, solved, total.gradient, curvature), total)
 
-    def _solve(self, data: Likelihood, theta: Array, pooled: Array) -> Fit:
+    def _surrogate(self, data: Likelihood, theta: Array, pooled: Array) -> Fit:
+        """Its minimum, with the whole expression multiplied by the worker's rows."""
         tilt = data.at(theta, hessian=False).gradient - data.rows * pooled
         return data.minimise(theta, tilt, self.proximal * data.rows)
 
     def _mean_solution(
-        self, agent: Agent, data: Likelihood, asked: Asked, pooled: Array | None
-    ) -> Wait[tuple[Array, Array]]:
-        wanted = agent.at_root(asked.where) if agent.is_root and asked.where is not None else None
-        down = yield from agent.broadcast(pooled, where=wanted)
-        where = None if asked.where is None else asked.where & down.arrived
-        fit = self._solve(data, asked.theta, down.value)
-        rows = data.rows * fit.valid
+        self, agent: Agent, data: Likelihood, rounds: Rounds, pooled: Array | None
+    ) -> Wait[tuple[Array, Array] | None]:
+        asked = rounds.asked
+        down = yield from agent.broadcast(pooled, where=asked if agent.is_root else None)
+        fit = self._surrogate(data, rounds.theta, down.value)
+        rows, where = data.rows * fit.valid, None if asked is None else asked & down.arrived
         up = yield from agent.reduce((rows * fit.theta, rows), (FLOAT64, COUNTS), where)
-        weighted, rows = up.total or (fit.theta, rows)
-        return weighted / np.maximum(rows, 1), rows > 0
+        return up.total and (up.total[0] / np.maximum(up.total[1], 1), up.total[1] > 0)
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         count = parameters * (1 + self.rounds * (1 + self.average))

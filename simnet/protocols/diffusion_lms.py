@@ -1,4 +1,5 @@
-from simnet.agent.agent import Agent, Wait
+from simnet.agent.agent import Agent
+from simnet.agent.transport import Wait
 from simnet.protocols.parts.stochastic_gradient import StochasticGradient
 from simnet.schema.base import Array
 

@@ -1,7 +1,8 @@
 import numpy as np
 
-from simnet.agent.agent import Agent, Process
-from simnet.agent.codecs import FLOAT64, AnyCodec
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import FLOAT64, Codec
+from simnet.agent.transport import Process
 from simnet.estimation.matrices import product
 from simnet.estimation.packing import pack
 from simnet.estimation.sums import Sums
@@ -29,7 +30,7 @@ class DiffusionRls(Forgetful):
 
     rounds: Count = 1
     ridge: NonNegative = 0.0
-    codec: AnyCodec = FLOAT64
+    codec: Codec = FLOAT64
 
     def stop_is_prefix(self) -> bool:
         return True

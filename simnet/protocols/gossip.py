@@ -4,8 +4,9 @@ from itertools import chain
 
 import numpy as np
 
-from simnet.agent.agent import Process, SingleAgent
+from simnet.agent.agent import Agent
 from simnet.agent.protocol import Scheduled
+from simnet.agent.transport import Process
 from simnet.estimation.packing import positions
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array, Count
@@ -32,21 +33,21 @@ class Gossip(Scheduled):
 
     rounds: Count = 1
 
-    def run(self, agent: SingleAgent) -> Process:
-        purse = _Purse(agent, (yield from agent.observe_until(0)))
+    def run(self, agent: Agent) -> Process:
+        shares = _Shares(agent, (yield from agent.observe_until(0)))
         for tick in self._ticks(agent):
             while True:
                 letter = yield from agent.receive(until=tick)
                 if agent.current_step > agent.step:
-                    purse.add_samples((yield from agent.observe_until(agent.current_step)))
+                    shares.add_samples((yield from agent.observe_until(agent.current_step)))
                 if letter is None:
                     break
-                purse.take(letter.sender, letter.value)
-            purse.give(
+                shares.take(letter.sender, letter.value)
+            shares.give(
                 agent.neighbours[int(agent.rng.random() * len(agent.neighbours))], reply=False
             )
 
-    def _ticks(self, agent: SingleAgent) -> Iterable[float | None]:
+    def _ticks(self, agent: Agent) -> Iterable[float | None]:
         """Poisson times from each phase's step to the next's, then None: listen for ever."""
         steps = np.fromiter(self.phases(agent.steps) if agent.neighbours else [], float)
         ends = np.append(steps[1:], steps[-1:] + self.period)
@@ -56,10 +57,10 @@ class Gossip(Scheduled):
         return chain(map(float, times), [None])
 
 
-class _Purse:
+class _Shares:
     """An agent's z, and the running totals that it has given to and taken from each neighbour."""
 
-    def __init__(self, agent: SingleAgent, nothing: Sums) -> None:
+    def __init__(self, agent: Agent, nothing: Sums) -> None:
         self._agent, self._own = agent, nothing
         self._state = nothing.packed.copy()
         # A message is a running total, followed by its serial number.

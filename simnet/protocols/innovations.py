@@ -2,7 +2,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from simnet.agent.agent import Agent, Wait
+from simnet.agent.agent import Agent
+from simnet.agent.transport import Wait
 from simnet.protocols.parts.stochastic_gradient import StochasticGradient
 from simnet.schema.base import Array, NonNegative
 

@@ -2,17 +2,18 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from simnet.agent.agent import Agent, Wait
-from simnet.agent.codecs import FLOAT64, AnyCodec, Codec, Significant
-from simnet.estimation.descent import Rule, newton_step
-from simnet.estimation.likelihood import Likelihood
-from simnet.protocols.parts.coordinated import Pilot, frontier_line
-from simnet.protocols.parts.rounds import InRounds, own_curvature
-from simnet.protocols.parts.uplink import Asked, Totals
-from simnet.schema.base import Array, Count, KeyedProblem
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import FLOAT64, Codec, Significant
+from simnet.agent.transport import Process
+from simnet.estimation.descent import Step
+from simnet.estimation.solve import solve_definite
+from simnet.protocols.parts.coordinated import InRounds, frontier_line
+from simnet.protocols.parts.pilot import gather_pilot
+from simnet.protocols.parts.rounds import Rounds
+from simnet.protocols.parts.safe_rounds import SafeRounds
+from simnet.schema.base import Count, KeyedProblem
 
 
 class Newton(InRounds):
@@ -31,7 +32,29 @@ class Newton(InRounds):
 
     curvature: Literal["exact", "stale", "single"] = "exact"
     bits: Annotated[Count, Field(le=53)] | None = None
-    codec: AnyCodec = FLOAT64
+    codec: Codec = FLOAT64
+
+    def run(self, agent: Agent) -> Process:
+        data = yield from agent.likelihood()
+        exact, stale = self.curvature == "exact", self.curvature == "stale" and self.rounds > 0
+        pilot = yield from gather_pilot(agent, data, self.pilot_order, with_curvature=stale)
+        codec = Significant(bits=self.bits) if self.bits else self.codec
+        rounds = (Rounds if self.literal else SafeRounds)(self, agent, data, pilot, codec, exact)
+        while (yield from rounds.goes_on()):
+            total = yield from rounds.gather(data.at(rounds.theta, rounds.asked, hessian=exact))
+            if not (total and pilot):
+                continue  # The rest is the coordinator's.
+            if total.hessian is not None:
+                curvature = total.hessian
+            elif pilot.curvature is not None:
+                curvature = pilot.curvature * total.rows
+            else:
+                curvature = (
+                    agent.at_root(data).mean_hessian(agent.at_root(rounds.theta)) * total.rows
+                )
+            rounds.take(
+                Step(*solve_definite(curvature, total.gradient), total.gradient, curvature), total
+            )
 
     @model_validator(mode="after")
     def _one_codec(self) -> Self:
@@ -39,37 +62,11 @@ class Newton(InRounds):
             raise KeyedProblem("is short for a codec. Give only one of bits and codec.", "bits")
         return self
 
-    def sends_hessians(self) -> bool:
-        return self.curvature == "exact"
-
-    def keeps_first_curvature(self) -> bool:
-        return self.curvature == "stale" and self.rounds > 0
-
-    def uplink_codec(self) -> Codec:
-        return Significant(bits=self.bits) if self.bits else self.codec
-
-    def step_rule(
-        self,
-        agent: Agent,
-        data: Likelihood,
-        asked: Asked,
-        totals: Totals | None,
-        pilot: Pilot | None,
-    ) -> Wait[tuple[Array, Rule] | None]:
-        yield from ()
-        if totals is None or pilot is None:
-            return None
-        if self.curvature == "exact":
-            return totals.hessian, newton_step
-        if self.curvature == "stale":
-            return pilot.curvature / np.maximum(pilot.rows, 1), newton_step
-        return own_curvature(agent, data, asked.theta), newton_step
-
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         p, r, q, curvature = parameters, self.pilot_order, self.rounds, self.curvature
         triangle = p * (p + 1) // 2
-        once = p + triangle * self.keeps_first_curvature()
-        rounded = q * (p + triangle * self.sends_hessians())
+        once = p + triangle * (curvature == "stale" and q > 0)
+        rounded = q * (p + triangle * (curvature == "exact"))
         counted = once + rounded * (self.bits or 64) / 64
         line = f"uplink    the paper counts {counted:,.10g} numbers a worker for q = {q}"
         if self.bits:

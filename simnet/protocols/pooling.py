@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.agent.agent import Agent, Process
-from simnet.agent.codecs import COUNTS, FLOAT64
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import COUNTS
 from simnet.agent.protocol import Situation
-from simnet.estimation.families import GAUSSIAN, ExponentialRate
-from simnet.estimation.matrices import dot
-from simnet.estimation.packing import from_triangle, triangle
-from simnet.estimation.solve import noise_level, solve_definite, standard_errors
-from simnet.protocols.parts.coordinated import Coordinated, announce
+from simnet.agent.transport import Process
+from simnet.estimation.families import ExponentialRate
+from simnet.estimation.packing import triangle
+from simnet.protocols.parts.coordinated import Coordinated
+from simnet.protocols.parts.one_pass import Answer, Terms, announce, normal_equations
 from simnet.schema.errors import InputError
 
 
@@ -21,44 +21,31 @@ class Pooling(Coordinated):
 
     kind = "pooling"
 
-    #: It has no safeguard to turn off; the key lets one sweep cover all the paper's variants.
-    literal: bool = False
+    def run(self, agent: Agent) -> Process:
+        data = yield from agent.likelihood()
+        family, counts = data.family, np.array([data.rows, np.ones(agent.batch)])
+        if isinstance(family, ExponentialRate):
+            terms = Terms(data.moments.sums[-1:], None, None, counts)
+        else:
+            at_zero = data.at(np.zeros((agent.features, 1, 1)))
+            terms = Terms(-at_zero.gradient, triangle(at_zero.hessian), 2 * at_zero.loss, counts)
+        total, answer = (yield from agent.reduce(terms, {"counts": COUNTS})).total, None
+        if total and isinstance(family, ExponentialRate):
+            rows = np.maximum(total.counts[0], 1)
+            theta = family.first_guess(total.vector / rows)
+            answer = Answer(theta, total.counts[0] > 0, theta / (family.power * np.sqrt(rows)))
+        elif total:
+            answer = normal_equations(total)
+        yield from announce(agent, total, answer, is_pooled=True)
+        if total and not agent.reliable:
+            agent.report_coverage(total.counts[0])
 
     def check(self, situation: Situation) -> None:
         super().check(situation)
-        if situation.family != GAUSSIAN and not isinstance(situation.family, ExponentialRate):
-            problem = (
-                f"{situation.family.name} regression has no sufficient statistic of fixed size."
-            )
+        model = situation.model
+        if not (model.has_sums or isinstance(model.source.family, ExponentialRate)):
+            problem = f"{model.name} regression has no sufficient statistic of fixed size."
             raise InputError(f"{problem} Use newton.", "kind")
-
-    def run(self, agent: Agent) -> Process:
-        data = yield from agent.likelihood()
-        family = data.family
-        if family == GAUSSIAN:
-            at_zero = data.at(np.zeros((agent.features, 1, 1)))
-            statistics = (-at_zero.gradient, triangle(at_zero.hessian), 2 * at_zero.loss)
-        else:
-            y = data.moments.sums[-1:]
-            statistics = (y, y[:0], y[:0])
-        counts = np.array([data.rows, np.ones(agent.batch)])
-        up = yield from agent.reduce((*statistics, counts), (FLOAT64, FLOAT64, FLOAT64, COUNTS))
-        theta = None
-        if up.total is not None:
-            total, beta, squares, (rows, workers) = up.total
-            if isinstance(family, ExponentialRate):
-                theta, solved = family.first_guess(total / np.maximum(rows, 1)), rows > 0
-                errors = theta / (family.power * np.sqrt(np.maximum(rows, 1)))
-            else:
-                theta, solved = solve_definite(from_triangle(beta), total)
-                noise = noise_level(squares, dot(theta, total), rows, len(theta))
-                errors = noise * standard_errors(from_triangle(beta))
-            agent.publish_standard_errors(errors[None])
-            agent.report_from_root("converged", solved & (workers == agent.network_size))
-            agent.report_from_root("failed", ~solved)
-            if not agent.reliable:
-                agent.report_coverage(rows)
-        yield from announce(agent, theta)
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         yield "frontier  none: it is exact for any number of workers"

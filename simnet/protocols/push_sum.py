@@ -1,6 +1,7 @@
 import numpy as np
 
-from simnet.agent.agent import Agent, Process
+from simnet.agent.agent import Agent
+from simnet.agent.transport import Process
 from simnet.estimation.packing import positions
 from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count

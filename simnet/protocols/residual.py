@@ -1,18 +1,20 @@
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from simnet.agent.agent import Agent, Process, Wait
+from simnet.agent.agent import Agent
 from simnet.agent.codecs import (
     COUNTS,
     FLAG,
     FLOAT64,
-    AnyCodec,
+    Codec,
     SharedExponent,
     Significant,
 )
+from simnet.agent.filters import Differences
 from simnet.agent.protocol import Rooted
+from simnet.agent.transport import Process, Wait
 from simnet.estimation.matrices import apply, congruent, diagonal, product, transposed
 from simnet.estimation.packing import from_lower_triangle, from_triangle, triangle
 from simnet.estimation.sums import Sums
@@ -53,7 +55,7 @@ class Residual(Forgetful, Rooted):
 
     kind = "residual"
 
-    codec: AnyCodec = SharedExponent(bits=8)
+    codec: Codec = SharedExponent(bits=8)
     tolerance: Positive = 0.1
     rounds: Annotated[Count, Field(le=100)] | None = None
 
@@ -80,6 +82,15 @@ class Residual(Forgetful, Rooted):
                     break
 
 
+class _Residuals(NamedTuple):
+    """A phase's first round sends the probe's `image`, and later ones the `checks`."""
+
+    residual: Array
+    image: Array | None
+    checks: Array | None
+    counts: Array | None
+
+
 class _Member:
     """One agent's state. On the root it includes the `Refinement` that makes the decisions."""
 
@@ -87,14 +98,18 @@ class _Member:
         self._agent, self._codec = agent, protocol.codec
         self.memory = Memory(agent, protocol.forgetting, with_squares=True)
         self.order: Array = np.full(agent.batch, DONE)
-        shape, replicates = (agent.outputs, agent.features), agent.batch[1]
+        shape, replicates = agent.model.shape, agent.batch[1]
         self._theta: Array = np.zeros((*shape, *agent.batch))
         self._basis: Array = np.eye(agent.features)[..., None, None] + np.zeros(agent.batch)
-        self._told: Array = np.zeros_like(self._theta)
+        self._differences = Differences(protocol.codec)
         self._in_step: Array = np.ones(agent.batch, bool)
         self._root = (
             Refinement(
-                shape, replicates, protocol.tolerance, self._codec.round, protocol.forgetting < 1
+                agent.features,
+                replicates,
+                protocol.tolerance,
+                self._codec.round,
+                protocol.forgetting < 1,
             )
             if agent.is_root
             else None
@@ -106,19 +121,19 @@ class _Member:
 
     def observe_until(self, step: int) -> Wait[Sums]:
         own = yield from self.memory.until(step)
-        self._told = self._told * self.memory.fading
+        self._differences.fade(self.memory.fading)
         if self._root:
             self._root.fade(self.memory.fading)
         return own
 
-    def _counts(self) -> Array:
+    def _counts(self) -> Array | None:
         """Samples and agents, which travel only if messages can be lost."""
         agent = self._agent
-        return np.array([agent.sample_count(), np.ones(agent.batch)])[: 0 if agent.reliable else 2]
+        return None if agent.reliable else np.array([agent.sample_count(), np.ones(agent.batch)])
 
-    def _make_up(self, counts: Array) -> Array | float:
+    def _make_up(self, counts: Array | None) -> Array | float:
         """The factor that lets the agents who were heard stand for all."""
-        return self._agent.network_size / np.maximum(counts[1], 1) if len(counts) else 1.0
+        return 1.0 if counts is None else self._agent.network_size / np.maximum(counts[1], 1)
 
     def catch_up(self) -> Process:
         agent, state, wanted = self._agent, None, None
@@ -160,46 +175,21 @@ class _Member:
         asked = self._in_step & (self.order != DONE)
         # Differences need both ends to agree on what arrived.
         afresh = (self.order >= AFRESH) | (not agent.reliable)
+        self._differences.restart(afresh, agent.at_root(afresh) if agent.is_root else afresh)
         residual = product(own.alpha - product(self._theta, beta), transposed(basis))
-        change = residual - np.where(afresh, 0, self._told)
         probe = np.random.default_rng(agent.step).standard_normal((agent.features, 1, 1))
-        codec = _PROBE if probes else _COARSE
+        image = checks = None
         if probes:
-            extra = apply(basis, apply(beta, apply(transposed(basis), probe)))
+            image = apply(basis, apply(beta, apply(transposed(basis), probe)))
         else:
-            rounding = self._rounding_share * np.sum(change**2, axis=(0, 1))
-            extra = np.array([self.memory.residual_squares(self._theta), rounding])
-        up = yield from agent.reduce(
-            (change, extra, self._counts()), (self._codec, codec, COUNTS), asked
-        )
-        self._told = np.where(asked, residual - up.rounding[0], self._told)
-        answer = wanted = None
-        if self._root and up.total is not None:
-            (change, extra, counts), wanted = up.total, agent.at_root(asked)
-            if not agent.reliable:
-                agent.report_coverage(counts[0], wanted)
-                missing = counts[1] < agent.network_size
-                self._root.lose_track(missing | self._missing)
-                self._missing = np.where(wanted, missing, self._missing)
-                change, extra = change * self._make_up(counts), extra * self._make_up(counts)
-            self._root.forget(wanted & agent.at_root(afresh))
-            if probes:
-                self._root.rescale(probe, extra)
-            samples, checks = agent.step * agent.network_size, extra[:0] if probes else extra
-            step, order = self._root.step(change, checks, samples, wanted)
-            goes_on = order * (not last)
-            if not agent.reliable:
-                heard, partial = (
-                    counts[0] * self._make_up(counts),
-                    missing | self._partial_curvature,
-                )
-                wrong, long, astray = self._root.doubts(checks, heard, partial, wanted)
-                # Agents publish only when told that it is done.
-                goes_on = np.where(long, np.maximum(order, AFRESH), goes_on)
-                step, goes_on = np.where(wrong, 0, step), np.where(wrong | astray, REFRESH, goes_on)
-            done = (order == DONE) & (goes_on == DONE)
-            agent.report_from_root("converged", done & ~self._missing, wanted)
-            answer = step, goes_on
+            rounding = np.sum(self._differences.outgoing(residual) ** 2, axis=(0, 1))
+            checks = np.array(
+                [self.memory.residual_squares(self._theta), self._rounding_share * rounding]
+            )
+        message = _Residuals(residual, image, checks, self._counts())
+        up = yield from agent.reduce(message, (self._differences, _PROBE, _COARSE, COUNTS), asked)
+        wanted = agent.at_root(asked) if agent.is_root else None
+        answer = up.total and self._answer(up.total, probe, agent.at_root(asked), last)
         down = yield from agent.broadcast(answer, (self._codec, FLAG), wanted)
         heard = asked & down.arrived
         self._theta = self._theta + np.where(heard, product(down.value[0], basis), 0)
@@ -207,3 +197,34 @@ class _Member:
         self._in_step = self._in_step & (asked == down.arrived)
         self.order = np.where(heard, down.value[1], DONE)
         agent.publish(self._theta, where=heard & (self.order == DONE))
+
+    def _answer(
+        self, total: _Residuals, probe: Array, wanted: Array, last: bool
+    ) -> tuple[Array, Array]:
+        """The root's correction, and its order. Agents publish only when told that it is done."""
+        agent, root, counts, scale = (
+            self._agent,
+            self._root,
+            total.counts,
+            self._make_up(total.counts),
+        )
+        assert root
+        missing = np.greater(scale, 1)
+        root.lose_track(missing | self._missing)
+        self._missing = np.where(wanted, missing, self._missing)
+        if total.image is not None:
+            root.rescale(probe, total.image * scale)
+        checks = None if total.checks is None else total.checks * scale
+        step, order = root.step(
+            total.residual * scale, checks, agent.step * agent.network_size, wanted
+        )
+        goes_on = order * (not last)
+        if counts is not None:
+            agent.report_coverage(counts[0], wanted)
+            partial = missing | self._partial_curvature
+            wrong, long, astray = root.doubts(checks, counts[0] * scale, partial, wanted)
+            goes_on = np.where(long, np.maximum(order, AFRESH), goes_on)
+            step, goes_on = np.where(wrong, 0, step), np.where(wrong | astray, REFRESH, goes_on)
+        done = (order == DONE) & (goes_on == DONE)
+        agent.report_from_root("converged", done & ~self._missing, wanted)
+        return step, goes_on

@@ -1,5 +1,6 @@
-from simnet.agent.agent import Agent, Process
-from simnet.agent.codecs import FLOAT64, AnyCodec
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import FLOAT64, Codec
+from simnet.agent.transport import Process
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count
@@ -18,7 +19,7 @@ class Tracking(Forgetful):
     kind = "tracking"
 
     rounds: Count = 1
-    codec: AnyCodec = FLOAT64
+    codec: Codec = FLOAT64
 
     def stop_is_prefix(self) -> bool:
         return True

@@ -4,9 +4,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from simnet.agent.agent import Agent, Process, Wait
-from simnet.agent.codecs import COUNTS, FLAG, FLOAT64, AnyCodec
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import COUNTS, FLAG, FLOAT64, Codec
 from simnet.agent.protocol import Rooted, Situation
+from simnet.agent.transport import Process, Wait
 from simnet.estimation.matrices import log_determinant
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.memory import Forgetful, Memory
@@ -26,7 +27,7 @@ class Tree(Forgetful, Rooted):
 
     kind = "tree"
 
-    codec: AnyCodec = FLOAT64
+    codec: Codec = FLOAT64
     trigger: Annotated[Number, Field(gt=1)] | None = None
 
     def run(self, agent: Agent) -> Process:
@@ -47,13 +48,13 @@ class Tree(Forgetful, Rooted):
                 last_volume = np.where(answered, volume, last_volume)
 
     def _pool(self, agent: Agent, own: Sums, called: Array | None) -> Wait[Array]:
-        count = np.empty((0, *agent.batch)) if agent.reliable else agent.sample_count()
+        count = None if agent.reliable else agent.sample_count()
         up = yield from agent.reduce((own, count), (self.codec, FLOAT64), called)
         estimate = wanted = None
         if up.total is not None:
             pooled, covered = up.total
             estimate, wanted = pooled.solve(), None if called is None else agent.at_root(called)
-            if not agent.reliable:
+            if covered is not None:
                 agent.report_coverage(covered, wanted)
         down = yield from agent.broadcast(estimate, self.codec, wanted)
         agent.publish(down.value, where=down.arrived)

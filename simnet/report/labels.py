@@ -5,45 +5,17 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-#: The columns that a question may keep low, and those that may pay for it.
-METRICS = (
-    "error",
-    "error_low",
-    "error_high",
-    "error_worst",
-    "error_q95",
-    "mse",
-    "pooled_ratio",
-    "distance_to_pooled",
-)
-COSTS = (
-    "bytes",
-    "messages",
-    "frames",
-    "cost",
-    "joules",
-    "time",
-    "lag",
-    "uplink_bytes",
-    "downlink_bytes",
-    "payload_bytes",
-)
+from simnet.engine import metrics
+from simnet.engine.metrics import COSTS as COSTS
+
+#: The columns that a question may keep low.
+METRICS = (*metrics.with_intervals(metrics.METRICS), *metrics.SUMMARIES)
 
 _SYMBOLS = {"protocol.period": "ζ", "protocol.stop": "S"}
 _IN_SECONDS = ("latency", "jitter", "timeout", "step_time", "from", "until", "up", "down")
 _AXES = {
-    "error": "Error (spectral norm, mean over agents)",
-    "error_worst": "Error of the worst agent",
-    "error_q95": "Error (95th percentile)",
-    "pooled_ratio": "Worst error over time, relative to pooling",
-    "mse": "Mean squared error",
-    "distance_to_pooled": "Distance to the pooled estimate",
-    "bytes": "Communication (bytes)",
-    "messages": "Communication (messages)",
-    "frames": "Communication (frames)",
-    "joules": "Radio energy (J)",
-    "time": "Simulated time (s)",
-    "lag": "Longest wait for an estimate (s)",
+    **{name: each.label for name, each in (metrics.METRICS | COSTS).items()},
+    **metrics.SUMMARIES,
     "graph.agents": "Agents",
     "protocol.bits": "Significant bits b",
     "protocol.rounds": "Rounds",
@@ -69,8 +41,7 @@ def number(value: Any) -> str:
 def amount(value: float, column: str) -> str:
     if "." in column:
         return settings_label({column: value})
-    unit = {"joules": "J", "time": "s", "lag": "s of lag", "cost": "in cost"}.get(column, column)
-    return f"{number(value)} {unit.replace('_', ' ')}"
+    return f"{number(value)} {COSTS[column].unit if column in COSTS else column.replace('_', ' ')}"
 
 
 def settings_label(settings: Mapping[str, Any]) -> str:

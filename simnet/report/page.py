@@ -10,6 +10,7 @@ import numpy as np
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from simnet.engine.metrics import against, baseline_columns
 from simnet.io.files import readable
 from simnet.report.choose import best_row, by_protocol, finding, worth_having
 from simnet.report.figures import save_figure
@@ -17,15 +18,7 @@ from simnet.report.labels import amount, number
 from simnet.report.record import Record
 
 _MOST_ROWS, _MOST_NOTEBOOK_ROWS = 2000, 40
-_ALSO_SHOWN = (
-    "error_low",
-    "error_high",
-    "local_error",
-    "pooled_error",
-    "distance_to_pooled",
-    "cost",
-    "lag",
-)
+_ALSO_SHOWN = ("error_low", "error_high", *baseline_columns(), *against("pooled"), "cost", "lag")
 _CAPTIONS = {
     "error_vs_time": "Over the run. Bands are 95% confidence intervals.",
     "heatmap": "Each cell's final figure, and what it cost.",

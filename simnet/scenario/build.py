@@ -3,15 +3,21 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from simnet.engine.setup import Network, World, situation_of
+from simnet.agent.protocol import Situation
+from simnet.agent.world import World
+from simnet.data.source import Source
+from simnet.estimation.families import GAUSSIAN
+from simnet.models.glm import Glm
+from simnet.models.least_squares import LeastSquares
+from simnet.models.model import Model
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
+from simnet.network.network import Network
 from simnet.network.topology import Topology
 from simnet.network.weights import build_weights
 from simnet.scenario.keys import Keys, digest
 from simnet.scenario.limits import check_limits
 from simnet.scenario.model import Scenario
-from simnet.schema.assumptions import Assume
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import nanoseconds
 
@@ -19,13 +25,16 @@ T = TypeVar("T")
 
 _DEFAULT_REPLICATES = 100
 _DEFAULT_RECORDS = 200
-_NOTHING_KNOWN = Assume()
 
 
 def default_record_every(steps: int) -> int:
     """A round number that gives about 200 records."""
     rounds: Iterator[int] = (digit * 10**power for power in range(10) for digit in (1, 2, 5))
     return next(every for every in rounds if steps <= 1.5 * _DEFAULT_RECORDS * every)
+
+
+def _model_of(source: Source) -> Model:
+    return (source.model or (LeastSquares if source.family == GAUSSIAN else Glm))(source)
 
 
 class Builder:
@@ -53,7 +62,8 @@ class Builder:
         with under("data"):
             names_key = self._once(("names", topology_key), lambda: self.keys.of(topology.names))
             source_key = "source", keys["data"], names_key, seed
-            source = self._once(source_key, lambda: data.build(topology.names, seed))
+            model = self._once(source_key, lambda: _model_of(data.build(topology.names, seed)))
+            source, needs = model.source, protocol.needs()
         with under("faults"):
             given, faults_key = scenario.faults, ("faults", keys["faults"], topology_key)
             faults = self._once(faults_key, lambda: FaultPlan(given, topology) if given else None)
@@ -62,20 +72,22 @@ class Builder:
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
         with under("protocol"):
-            protocol.check(situation_of(source, network))
-        assume = scenario.assume or source.limits or _NOTHING_KNOWN
+            protocol.check(Situation(model, network))
+            if protocol.needs_reliable_links and network.has_deadlines:
+                raise InputError(f"{protocol.kind} needs links without loss or faults.", "kind")
+        assume = scenario.assume or model.known
         every = scenario.record_every or default_record_every(steps)
         settled = {"steps": steps, "record_every": every}
-        if protocol.last_round() is not None:
+        if needs.last_round is not None:
             every = steps
         missed = faults if faults and faults.stops_agents else None
         timing = steps, nanoseconds(scenario.step_time), every
         world_key = "world", source_key, timing, faults_key if missed else None, keys["assume"]
         world = self._once(
-            world_key, lambda: World(source, topology.agents, seed, *timing, missed, assume)
+            world_key, lambda: World(model, topology.agents, seed, *timing, missed, assume)
         )
         check_limits(scenario, world, network)
-        random = source.random or network.random or protocol.random
+        random = source.random or network.random or needs.random
         settled["replicates"] = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)
         run_key = digest(world_key, network_key, keys["protocol"], keys["target"])
         return scenario.model_copy(update=settled), world, network, run_key

@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from simnet.agent.protocol import Scheduled
-from simnet.engine.setup import Network, World
+from simnet.agent.world import World
+from simnet.network.network import Network
 from simnet.scenario.build import Builder
 from simnet.scenario.document import Document, replaced, split_key
 from simnet.scenario.keys import Keys

@@ -4,12 +4,13 @@ import math
 from collections.abc import Collection
 
 from simnet.agent.protocol import Protocol
+from simnet.agent.world import World
 from simnet.data.synthetic import SyntheticSource
 from simnet.engine.forecast import first_messages
-from simnet.engine.setup import Network, World
 from simnet.estimation.packing import packed_size
 from simnet.network.faults import MAX_SPELLS
 from simnet.network.framing import MAX_ATTEMPTS, MAX_FRAMES, Framing, LinkTable
+from simnet.network.network import Network
 from simnet.protocols.gossip import Gossip
 from simnet.protocols.push_sum import PushSum
 from simnet.scenario.conditioning import check_conditioning
@@ -64,7 +65,7 @@ def largest_message(world: World) -> int:
 
 
 def _sums_bytes(world: World) -> int:
-    return 8 * packed_size(*world.source.theta.shape)
+    return 8 * packed_size(*world.model.shape)
 
 
 def _check_bytes(size: float, what: str, remedy: str, *key: str) -> None:
@@ -74,17 +75,16 @@ def _check_bytes(size: float, what: str, remedy: str, *key: str) -> None:
 
 
 def _check_memory(protocol: Protocol, world: World, network: Network) -> None:
-    agents, links, last_round = world.agents, network.topology.links, protocol.last_round()
+    agents, links, needs = world.agents, network.topology.links, protocol.needs()
     what = f"the sums of {agents:,} agents would"
     _check_bytes(agents * _sums_bytes(world), what, "Use fewer agents or features.", "data")
     if isinstance(protocol, PushSum) and protocol.phase_count(world.steps):
         what = f"push_sum keeps sums on each of {links:,} links, which would"
         _check_bytes(links * _sums_bytes(world), what, "Use fewer links or features.", "graph")
-    if last_round is None:
-        return
-    size = 8 * world.rows * sum(world.source.theta.shape)
-    _check_bytes(size, "makes the workers' rows", "Use fewer rows or workers.", "steps")
-    most = MAX_ROUND_FIGURES // (links + 4 * agents)
+    if needs.rows or not world.model.has_sums:
+        size = 8 * world.rows * sum(world.model.shape)
+        _check_bytes(size, "makes the workers' rows", "Use fewer rows or workers.", "steps")
+    most, last_round = MAX_ROUND_FIGURES // (links + 4 * agents), needs.last_round or 0
     if last_round > most:
         raise InputError(
             f"is {last_round:,}, and each round keeps figures for {agents:,} agents and {links:,} "
@@ -121,7 +121,9 @@ def _check_gossip(protocol: Gossip, world: World, network: Network) -> None:
 def _check_messages(protocol: Protocol, world: World, network: Network) -> None:
     """Only the protocol knows its messages, so it is rehearsed wherever they could be at fault."""
     table, link, size = network.table, network.table.link, largest_message(world)
-    timeout = None if network.reliable or link.timeout is None else nanoseconds(link.timeout)
+    timeout = (
+        None if not network.has_deadlines or link.timeout is None else nanoseconds(link.timeout)
+    )
     frames = table.frames(size)
     if (
         frames <= MAX_FRAMES

@@ -14,7 +14,7 @@ from simnet.network.link import Link
 from simnet.network.topology import Graph
 from simnet.network.weights import WeightRule
 from simnet.schema.assumptions import Assume
-from simnet.schema.base import AS_SETTINGS, Count, Name, Positive, Section, Whole, one_of
+from simnet.schema.base import AS_SETTINGS, Count, Name, Positive, Section, Whole
 from simnet.schema.errors import InputError
 from simnet.schema.units import PositiveSeconds
 
@@ -44,13 +44,13 @@ class Scenario(Section):
     steps: Count | None = None
     step_time: PositiveSeconds = 1.0
     record_every: Count | None = None
-    graph: Annotated[Graph, one_of(Graph)]
+    graph: Graph
     weights: WeightRule = "metropolis"  # type: ignore[assignment]
     link: Annotated[Link, BeforeValidator(lambda given: given or {}), AS_SETTINGS] = Link()
     faults: Annotated[list[Fault], BeforeValidator(lambda given: given or [])] = Field([])
-    data: Annotated[Data, one_of(Data)]
+    data: Data
     assume: Assume | None = None
-    protocol: Annotated[Protocol, one_of(Protocol)]
+    protocol: Protocol
     target: Positive | None = None
     plot: Plot = Plot()
 

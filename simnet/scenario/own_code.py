@@ -32,7 +32,7 @@ _METHODS = (FunctionType, staticmethod, classmethod, property)
 
 
 @cache
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
     among_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
     return among_packages or Path(path).is_relative_to(sysconfig.get_path("stdlib"))
 
@@ -78,7 +78,7 @@ class OwnCode:
         if package in self.packages:
             return True
         path = _file_of(package)
-        return not (_is_installed(path) if path else package in sys.stdlib_module_names)
+        return not (is_installed(path) if path else package in sys.stdlib_module_names)
 
     def digest(self, root: Any) -> str:
         """In case of doubt, one that will never recur."""
@@ -149,7 +149,7 @@ class OwnCode:
 
     def _of_library(self, module: str) -> list[Any]:
         path = _file_of(module)
-        if _is_compiled(module) and not _is_installed(path):
+        if _is_compiled(module) and not is_installed(path):
             return [module, Path(path).read_bytes()]
         package = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {})
         return [module, str(package.get("__version__"))]
@@ -223,4 +223,4 @@ class OwnCode:
             return self.owns(package)
         spec = find_spec(package)
         path = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
-        return bool(path and Path(path).exists() and not _is_installed(path))
+        return bool(path and Path(path).exists() and not is_installed(path))

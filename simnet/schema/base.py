@@ -190,6 +190,19 @@ class Kind(Section):
         member: Self = cls.kinds[kind].model_validate(options, context=info.context)
         return member
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        """A field whose type is a family holds any of its kinds."""
+        if Kind not in cls.__bases__:
+            return handler(source)
+        return core_schema.with_info_plain_validator_function(
+            cls.parse, serialization=core_schema.plain_serializer_function_ser_schema(_plain)
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        return {"section": cls.__name__} if Kind in cls.__bases__ else handler(core)
+
     def settings(self) -> dict[str, Any]:
         return {"kind": self.kind, **super().settings()}
 
@@ -200,19 +213,3 @@ def _plain(value: Any) -> Any:
 
 #: Annotates a field whose value may be a section of a class chosen at run time.
 AS_SETTINGS = PlainSerializer(_plain)
-
-
-@dataclass(frozen=True)
-class one_of:
-    """Annotates a field that holds any kind of `family`."""
-
-    family: type[Kind]
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return core_schema.with_info_plain_validator_function(
-            self.family.parse,
-            serialization=core_schema.plain_serializer_function_ser_schema(_plain),
-        )
-
-    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
-        return {"section": self.family.__name__}

@@ -29,6 +29,10 @@ class InputError(SimnetError):
         return ": ".join(filter(None, [self.place, dotted.removeprefix("."), self.problem]))
 
 
+class ProtocolError(SimnetError):
+    """A protocol broke the rules of the Agent."""
+
+
 @contextmanager
 def under(*key: str | int) -> Iterator[None]:
     """Attribute input errors raised in the block to the section `key`."""

@@ -42,12 +42,17 @@ def stream_keys(seed: int, purpose: Purpose, count: int, replicates: range) -> A
     return np.stack([sequence.generate_state(count, np.uint64) for sequence in sequences], axis=1)
 
 
+def substreams(keys: Array, number: int | Array) -> Array:
+    """The key of the stream with this number within each key's."""
+    return _scramble(keys + np.array(number, np.uint64, ndmin=1) * _GAMMA)
+
+
 def uniform(keys: Array, position: int | Array) -> Array:
     """The number in [0, 1) at `position` of each key's stream.
 
     Reading by position makes a draw independent of the order of events, so that both engines see
     the same losses and delays.
     """
-    bits = _scramble(keys + np.array(position, np.uint64, ndmin=1) * _GAMMA)
+    bits = substreams(keys, position)
     bits >>= np.uint64(11)
     return bits.view(np.int64) * 2.0**-53

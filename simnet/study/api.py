@@ -82,12 +82,12 @@ def bounds(
     import pandas as pd
 
     (cell,) = expand(open_document(scenario, set, ()), sweep=False)
-    for obstacle in obstacles(cell):
+    if obstacle := next(obstacles(cell), None):
         raise InputError(f"no bound applies: {obstacle}.")
     spreads = {
         "local": Spread.equal(1),
         "pooled": Spread.equal(cell.world.agents),
-        "communicated": spread_of(cell, getattr(cell.scenario.protocol, "rounds", None)),
+        "communicated": spread_of(cell, cell.scenario.protocol.needs().rounds or None),
     }
     radii = {name: bound_of(cell, steps, spread, confidence) for name, spread in spreads.items()}
     return pd.DataFrame({"step": steps, **radii})

@@ -14,6 +14,7 @@ from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.limits import check_study
 from simnet.study.opening import open_document
+from simnet.study.plugin_check import check_plugins
 from simnet.study.remarks import notes_before, shortest_gap
 
 
@@ -47,6 +48,7 @@ def check(
     builder = Builder()
     cells = expand(document, sweep=True, builder=builder)
     check_study(cells, document)
+    check_plugins(cells)
     try:
         cell = expand(document, sweep=False, builder=builder)[0] if cells[0].choices else cells[0]
     except InputError:
@@ -61,7 +63,7 @@ def check(
         expected = forecast(cell.world, cell.network, protocol)
         traffic = expected.traffic
         phases = f"{expected.phases:,} phase{'s' * (expected.phases != 1)}"
-        rough = "about " if protocol.uses_masks() or not cell.network.reliable else ""
+        rough = "about " if protocol.uses_masks() or cell.network.has_deadlines else ""
         lines.append(
             f"traffic   {phases}: {rough}{traffic['messages']:,.0f} messages, "
             f"{traffic['bytes']:,.0f} bytes, cost {traffic['cost']:,.10g}"
@@ -70,13 +72,13 @@ def check(
         if expected.proviso:
             lines[-1] += f", {expected.proviso}"
         if expected.phase_seconds > shortest_gap(cell):
-            span = "a phase takes" if cell.network.reliable else "rounds × timeout is"
+            span = "a phase takes" if not cell.network.has_deadlines else "rounds × timeout is"
             lines.append(
                 f"warning   {span} {expected.phase_seconds:.4g} s, which exceeds the "
                 f"{shortest_gap(cell):.4g} s between phases: the network cannot keep up"
             )
     if isinstance(protocol, Coordinated):
-        lines += protocol.theory(cell.world.source.theta.size, topology.agents, cell.world.rows)
+        lines += protocol.theory(cell.world.model.size, topology.agents, cell.world.rows)
     lines += [f"note      {note}" for note in notes_before([cell])]
     return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
 
@@ -95,6 +97,6 @@ def _describe(cell: Cell, rho: Interval | None) -> Iterator[str]:
         exact = rho.high - rho.low < 1e-12
         value = f"= {rho.high:.6g}" if exact else f"is between {rho.low:.12g} and {rho.high:.12g}"
         yield f"weights   {rule}: ρ(W) {value}"
-    outputs, features = cell.world.source.theta.shape
+    outputs, features = cell.world.model.shape
     yield f"data      {scenario.data.kind}: Θ is {outputs} × {features}, {cell.world.steps:,} steps"
     yield f"protocol  {scenario.protocol.label or scenario.protocol.kind}"

@@ -20,6 +20,7 @@ from simnet.study.folder import add_files, claimed, default_folder, earlier_vers
 from simnet.study.guarantees import bound_curves
 from simnet.study.identity import code_digest, identity, versions
 from simnet.study.limits import check_study
+from simnet.study.plugin_check import check_plugins
 from simnet.study.remarks import notes_before, remarks
 from simnet.study.store import Store
 from simnet.study.tables import make_tables, replicate_blocks, varied_keys, varied_settings
@@ -53,6 +54,7 @@ class Options:
     cluster: str | None = None
     #: If not, that table is only written, and memory does not grow with the replicates.
     keeps_replicates: bool = True
+    checks_plugins: bool = True
     #: Is told each note as it arises, and the share of the work that is done.
     say: Callable[[str], None] = lambda note: None
     progress: Callable[[float], None] = lambda share: None
@@ -104,6 +106,8 @@ def execute(
 ) -> Results:
     """`view` is what the figures and the finding should show; `files` are saved beside them."""
     check_study(cells, document, view)
+    if options.checks_plugins:
+        check_plugins(cells)
     counts, varied, notes = _counts(cells), varied_keys(cells), notes_before(cells)
     keys = {cell: digest(counts[cell.number][0], options.engine, options.trace) for cell in cells}
     twins: dict[tuple[str, int], list[Cell]] = defaultdict(list)

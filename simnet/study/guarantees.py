@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from simnet.engine.forecast import rounds_of
+from simnet.agent.protocol import Situation
 from simnet.engine.outcome import Columns, stack
-from simnet.engine.setup import situation_of
 from simnet.estimation.bounds import Spread, error_bound
 from simnet.estimation.rounding import expected_rounding
 from simnet.scenario.cells import Cell
@@ -21,7 +20,7 @@ _LARGEST_MEAN = 1e5
 def obstacles(cell: Cell) -> Iterator[str]:
     """Why no bound can be given before the data are seen, if none can."""
     source, assume = cell.world.source, cell.world.assume
-    yield from cell.scenario.protocol.obstacles_to_bounds(situation_of(source, cell.network))
+    yield from cell.scenario.protocol.obstacles_to_bounds(Situation(cell.world.model, cell.network))
     if source.limits is None:
         yield (
             "a bound in advance needs Gaussian features, which these data do not promise "
@@ -43,21 +42,20 @@ def spread_of(cell: Cell, rounds: int | None) -> Spread:
 
 
 def bound_of(cell: Cell, steps: Any, spread: Spread, confidence: float = 0.95) -> Array:
-    outputs, features = cell.world.source.theta.shape
+    outputs, features = cell.world.model.shape
     noise = error_bound(steps, (outputs, features), spread, cell.world.assume, confidence)
     return noise + rounding_of(cell)
 
 
 def rounding_of(cell: Cell) -> float:
     """What float64 may add to the error. It grows with the signal, where the noise does not."""
-    source, rounds = cell.world.source, rounds_of(cell.scenario.protocol)
-    outputs, features = source.theta.shape
+    source, rounds = cell.world.source, cell.scenario.protocol.needs().rounds
     assert source.limits is not None
     # A limit of 0 breaks `assume`, which is remarked on.
     model = (
         source.limits if source.limits.sigma_x and source.limits.sigma_x[0] else cell.world.assume
     )
-    return expected_rounding((outputs, features), model, cell.world.steps + rounds)
+    return expected_rounding(cell.world.model.shape, model, cell.world.steps + rounds)
 
 
 def bound_curves(cells: Sequence[Cell], lags: Array) -> Columns | None:
@@ -76,7 +74,7 @@ def bound_curves(cells: Sequence[Cell], lags: Array) -> Columns | None:
         # Under a long lag an agent may hold its local estimate still, or already the first phase's.
         first = phases[min(1, len(phases) - 1)]
         communicated = bound_of(
-            cell, np.maximum(held, first), spread_of(cell, getattr(protocol, "rounds", None))
+            cell, np.maximum(held, first), spread_of(cell, protocol.needs().rounds or None)
         )
         tables.append(
             {

@@ -20,7 +20,7 @@ def check_study(
     rows = sum(
         len(cell.world.records)
         + cell.replicates
-        + cell.world.agents * (1 + cell.world.source.theta.size // 4)
+        + cell.world.agents * (1 + cell.world.model.size // 4)
         for cell in cells
     )
     if rows > MAX_TABLE_ROWS:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from simnet.agent.world import World
 from simnet.data.glm import LARGEST_ETA, GeneralisedSource
 from simnet.data.stream import WINDOW_NUMBERS
-from simnet.engine.forecast import forecast, rounds_of
-from simnet.engine.setup import World
+from simnet.engine.forecast import forecast
 from simnet.estimation.families import Exponential, Poisson
 from simnet.scenario.cells import Cell
 from simnet.scenario.limits import check_churn, check_end, largest_message
@@ -32,7 +32,7 @@ def check_overruns(cells: Sequence[Cell]) -> None:
 
 def _check_duration(cell: Cell) -> None:
     world, network, protocol = cell.world, cell.network, cell.scenario.protocol
-    if protocol.branches or (protocol.uses_masks() and network.reliable):
+    if protocol.branches or (protocol.uses_masks() and not network.has_deadlines):
         return  # The data decide how long it talks.
 
     def check(seconds: float) -> None:
@@ -42,7 +42,7 @@ def _check_duration(cell: Cell) -> None:
     hop = max(
         network.table.longest(largest_message(world)) / NANOSECONDS, cell.scenario.link.timeout or 0
     )
-    hops = _OPERATIONS * (rounds_of(protocol) + _DEFAULT_ROUNDS) * world.agents
+    hops = _OPERATIONS * (protocol.needs().rounds + _DEFAULT_ROUNDS) * world.agents
     sampling = world.steps * cell.scenario.step_time
     try:
         check(sampling + protocol.phase_count(world.steps) * hops * hop)

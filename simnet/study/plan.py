@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from simnet.agent.protocol import Scheduled
 from simnet.engine.forecast import forecast
+from simnet.protocols.consensus import NEGATIVE_WEIGHTS
 from simnet.report.choose import View
 from simnet.report.labels import number
 from simnet.report.results import Results
@@ -123,7 +124,7 @@ def plan(
     planner, protocol = Planner(cell, target, confidence), cell.scenario.protocol
     assert isinstance(protocol, Scheduled)
     result = _by_deadline(planner, protocol, by) if by else _on_schedule(planner, protocol)
-    if hasattr(protocol, "rounds"):
+    if protocol.needs().rounds > 0:
         result.trade_rows = _trade(planner, protocol, result.rounds, once=bool(by))
     for note in notes_before([cell]):
         result.finding += f"\n{note}"
@@ -177,7 +178,7 @@ def _cell_to_plan(document: Document, by: int | None, builder: Builder) -> Cell:
             document.set(key, value, "--by")
     (cell,) = expand(document, sweep=False, builder=builder)
     for obstacle in obstacles(cell):
-        if not (by and "negative" in obstacle):  # More rounds may cure that.
+        if not (by and obstacle == NEGATIVE_WEIGHTS):  # More rounds may cure that.
             raise InputError(f"cannot plan: {obstacle}.", place=str(document.path or ""))
     return cell
 
@@ -218,7 +219,7 @@ def _first_phase(protocol: Scheduled, step: int | None) -> int | None:
 
 
 def _on_schedule(planner: Planner, protocol: Scheduled) -> Plan:
-    rounds, steps = getattr(protocol, "rounds", None), planner.cell.world.steps
+    rounds, steps = protocol.needs().rounds or None, planner.cell.world.steps
     stop = _first_phase(protocol, planner.steps_with(rounds))
     lands = planner.landing(protocol.phases(min(stop or steps, steps)), rounds) if stop else steps
     if planner.alone and planner.alone <= (min(lands, steps) if stop and stop <= steps else steps):
@@ -231,7 +232,7 @@ def _on_schedule(planner: Planner, protocol: Scheduled) -> Plan:
 def _by_deadline(planner: Planner, protocol: Scheduled, by: int) -> Plan:
     if planner.alone and planner.alone <= by:
         return _silence(planner)
-    mixes = hasattr(protocol, "rounds")
+    mixes = protocol.needs().rounds > 0
     rounds = planner.fewest_rounds(by) if mixes else None
     stop = planner.steps_with(rounds)
     if stop and (rounds if mixes else planner.meets_by(by, None)):

@@ -53,7 +53,7 @@ class Planner:
 
     def phase_length(self, rounds: int | None) -> float:
         """In steps, with every round at its slowest."""
-        network, (outputs, features) = self.cell.network, self.cell.world.source.theta.shape
+        network, (outputs, features) = self.cell.network, self.cell.world.model.shape
         size = FLOAT64.size(packed_size(outputs, features))
         if rounds is None:
             legs = [(network.up, size), (network.down, FLOAT64.size(outputs * features))]

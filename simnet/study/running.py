@@ -9,11 +9,13 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from simnet.agent.experiment import Experiment
 from simnet.engine.outcome import Outcome
-from simnet.engine.run import simulate
-from simnet.engine.setup import Experiment
-from simnet.schema.errors import SimnetError
+from simnet.engine.run import finish, start
+from simnet.scenario.own_code import is_installed
+from simnet.schema.errors import ProtocolError, SimnetError
 
+_PACKAGE = Path(__file__).parent.parent
 #: For each experiment and stop, the outcome or what went wrong.
 Finished = list[list[Outcome | str]]
 
@@ -45,9 +47,9 @@ def _outcomes(
 ) -> Finished:
     """After a failure, runs each cell by itself, so that only those at fault are lost."""
     try:
-        return [list(outcomes) for outcomes in simulate(experiments, replicates, progress)]
+        return [list(outcomes) for outcomes in finish(start(experiments, replicates), progress)]
     except Exception as error:
-        problem = _describe(error)
+        problem = describe(error)
     if len(experiments) > 1:
         return [_outcomes([experiment], replicates)[0] for experiment in experiments]
     (experiment,) = experiments
@@ -58,12 +60,16 @@ def _outcomes(
     return [[*_outcomes([shorter], replicates)[0], problem]]
 
 
-def _describe(error: BaseException) -> str:
-    if isinstance(error, SimnetError):
-        return str(error)
-    while error.__cause__:  # simpy raises a copy of what a process raised.
+def describe(error: BaseException) -> str:
+    """With the last line of the user's own that was running, or else simnet's last."""
+    while error.__cause__ and type(error.__cause__) is type(error):  # simpy raises a copy.
         error = error.__cause__
     frames = traceback.extract_tb(error.__traceback__)
-    in_protocol = [frame for frame in frames if frame.name == "run"] or frames
-    where = f"{Path(in_protocol[-1].filename).name}, line {in_protocol[-1].lineno}"
-    return f"{type(error).__name__}: {error} ({where})"
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
+    own = [frame for frame in outside if not is_installed(frame.filename)]
+    own = own or [frame for frame in frames if frame.name == "run"]
+    if not isinstance(error, SimnetError):
+        text, own = f"{type(error).__name__}: {error}", own or frames
+    else:
+        text, own = str(error), own * isinstance(error, ProtocolError)
+    return f"{text} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else text

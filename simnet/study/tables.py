@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
+from simnet.engine.metrics import METRICS, SUMMARIES, against, baseline_columns, with_intervals
+from simnet.engine.outcome import DEVIATIONS, REPORTS, Columns, Outcome, merge, stack
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
 from simnet.scenario.written import brief
@@ -14,11 +15,19 @@ from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
 from simnet.study.quantile import quantile
 
-_ERRORS = ("error", "error_low", "error_high", "error_worst", "mse", "error_q95")
-_BASELINES = ("local_error", "pooled_error", "distance_to_pooled")
 _TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropped")
 #: Columns come in this order, and then any others.
-ORDER = (*_ERRORS, *_BASELINES, *_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag")
+ORDER = (
+    *(*with_intervals(against("truth")), "error_q95", *baseline_columns()),
+    *(
+        *with_intervals(against("pooled")),
+        *_TRAFFIC,
+        "uplink_bytes",
+        "downlink_bytes",
+        "time",
+        "lag",
+    ),
+)
 _QUANTILE = 0.95
 #: With more final errors than this, a cell's outcomes are read again for their quantile.
 _MOST_ERRORS_HELD = 2**18
@@ -63,15 +72,9 @@ def replicate_blocks(
     cells: Sequence[Cell], outcomes: Outcomes, summary: Columns
 ) -> Iterator[Columns]:
     """The table of replicates in pieces, so that it can be written without being held."""
-    never = (
-        "error_low",
-        "error_high",
-        "error_q95",
-        "pooled_ratio",
-        "pareto",
-        "replicates",
-        "standard_error",
-    )
+    never = {*with_intervals(METRICS), *SUMMARIES, "pareto", "replicates", "standard_error"} - {
+        *METRICS
+    }
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -129,11 +132,14 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     world, topology, count = cell.world, cell.network.topology, cell.replicates
     names = np.array(topology.names, object)
     means = _means(outcome.curves, count)
-    for name in ("error", "error_worst", "mse", "distance_to_pooled"):  # Overflow gives NaN.
-        means[name] = np.where(np.isnan(means[name]), np.inf, means[name])
-    margin = _margin(means.pop("spread") * count, count, cell)
-    means["error_low"] = np.maximum(means["error"] - margin, 0)
-    means["error_high"] = means["error"] + margin
+    for name, metric in METRICS.items():
+        mean = means[name] = np.where(np.isnan(means[name]), np.inf, means[name])  # Overflow.
+        if metric.interval:
+            margin = _margin(means.pop(DEVIATIONS + name) * count, count, cell)
+            means[f"{name}_low"], means[f"{name}_high"] = (
+                np.maximum(mean - margin, 0),
+                mean + margin,
+            )
     summary = {name: values[-1:] for name, values in means.items()}
     for name, totals in outcome.by_replicate.items():
         summary.setdefault(name, totals[:1] / totals[1:])
@@ -183,14 +189,16 @@ def _pooled_ratio(cell: Cell, ratios: Array) -> Array:
     return ratios[-1 if by_round else first :].max(keepdims=True)
 
 
-def _margin(spread: Array, count: int, cell: Cell) -> Array:
+def _margin(deviations: Array, count: int, cell: Cell) -> Array:
     """Half of the 95% interval of a mean, by Student's t. One random replicate gives none."""
     if count == 1:
-        random = cell.world.source.random or cell.network.random or cell.scenario.protocol.random
-        return np.full_like(spread, np.nan if random else 0)
+        random = (
+            cell.world.source.random or cell.network.random or cell.scenario.protocol.needs().random
+        )
+        return np.full_like(deviations, np.nan if random else 0)
     from scipy.special import stdtrit
 
-    return stdtrit(count - 1, 0.975) * np.sqrt(spread / (count - 1) / count)
+    return stdtrit(count - 1, 0.975) * np.sqrt(deviations / (count - 1) / count)
 
 
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:

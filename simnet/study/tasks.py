@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from simnet.engine.setup import Engine, Experiment, World
+from simnet.agent.experiment import Engine, Experiment
+from simnet.agent.world import World
 from simnet.estimation.packing import packed_size
 from simnet.scenario.cells import Cell
 from simnet.scenario.own_code import OwnCode
 from simnet.schema.errors import InputError
+from simnet.study.plugin_check import own_kinds
 
 EngineChoice = Literal["auto", "agents", "batched"]
 
@@ -48,17 +50,18 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
     """A rough guess, good enough to choose an engine and to size tasks. Sampling is apart."""
     world, network = experiment.world, experiment.network
     phases = experiment.protocol.phase_count(world.steps)
-    rounds = phases * int(getattr(experiment.protocol, "rounds", None) or 2)
-    links, size = network.topology.links, packed_size(*world.source.theta.shape)
+    rounds = phases * (experiment.needs.rounds or 2)
+    links, size = network.topology.links, packed_size(*world.model.shape)
     scoring = len(world.records) * (1e-4 + 1e-8 * world.agents * replicates * size)
-    if experiment.protocol.last_round() is not None:
+    if experiment.needs.rows:
         fits = 1e-4 * world.agents * replicates if experiment.engine == "agents" else 0
         scoring += (10 + rounds) * (fits + 1e-8 * world.rows * replicates * size**0.5)
     if experiment.engine == "agents":
         environments = 1 if experiment.shares_events else replicates
-        events = 2e-6 * rounds * (links + 10 * network.random) + 4e-5 * phases * world.agents
+        instants = world.agents if network.random or network.has_deadlines else 1
+        events = rounds * (2e-6 * links + 1e-4 * instants) + 8e-5 * phases * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
-    if network.random or not network.reliable:
+    if network.random or network.has_deadlines:
         return scoring + rounds * (1e-4 + links * replicates * (4e-8 + 1e-9 * size))
     return scoring + 3e-5 * phases
 
@@ -75,14 +78,19 @@ def make_groups(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> lis
             )
     groups = [group for run in runs.values() for group in _groups(run, "agents", trace)]
     slowly = sum(seconds_needed(group.experiment, group.cells[0].replicates) for group in groups)
-    if engine == "batched" or (engine == "auto" and slowly > _UNNOTICED_SECONDS):
-        groups = [
-            group
-            if group.experiment.protocol.branches
-            else replace(group, experiment=replace(group.experiment, engine="batched"))
-            for group in groups
-        ]
-    return groups
+
+    def batched(group: CellGroup) -> bool:
+        """A plug-in's engine does not depend on the study's size, so stored work never mixes."""
+        if engine == "agents" or group.experiment.needs.branches:
+            return False
+        return engine == "batched" or slowly > _UNNOTICED_SECONDS or bool(own_kinds(group.cells[0]))
+
+    return [
+        replace(group, experiment=replace(group.experiment, engine="batched"))
+        if batched(group)
+        else group
+        for group in groups
+    ]
 
 
 def _groups(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[CellGroup]:
@@ -118,14 +126,14 @@ def chunk_size(experiment: Experiment) -> int:
     world, network = experiment.world, experiment.network
     if experiment.engine == "agents" and not experiment.shares_events:
         return max(1, min(10, 1000 // world.agents))
-    numbers = world.agents * packed_size(*world.source.theta.shape)
+    numbers = world.agents * packed_size(*world.model.shape)
     # Each replicate may need its own clocks for each link, and any exchange a message on each.
-    per_link = 8 * (not experiment.shares_events) + packed_size(*world.source.theta.shape) / 250
-    frames = network.table.frames(8 * packed_size(*world.source.theta.shape))
+    per_link = 8 * (not experiment.shares_events) + packed_size(*world.model.shape) / 250
+    frames = network.table.frames(8 * packed_size(*world.model.shape))
     per_link += frames * (network.table.link.retries + 1) // 200
     numbers = max(numbers, int(network.topology.links * per_link))
-    if experiment.protocol.last_round() is not None:  # Workers keep all their rows.
-        numbers = max(numbers, world.rows * sum(world.source.theta.shape) // 20)
+    if experiment.needs.rows or not world.model.has_sums:  # Workers keep all their rows.
+        numbers = max(numbers, world.rows * sum(world.model.shape) // 20)
     if network.faults:
         numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
     return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)
@@ -155,7 +163,7 @@ def _gaps(done: list[range], replicates: int, chunk: int) -> Iterator[range]:
 def _tasks(groups: list[CellGroup], replicates: range) -> Iterator[Task]:
     """Groups stay together until they outweigh the drawing of the samples that they share."""
     world = groups[0].experiment.world
-    sampling = 1.2e-8 * world.rows * len(replicates) * sum(world.source.theta.shape)
+    sampling = 1.2e-8 * world.rows * len(replicates) * sum(world.model.shape)
     together: list[CellGroup] = []
     seconds = sampling
     for group in groups:

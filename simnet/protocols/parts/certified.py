@@ -1,12 +1,15 @@
 """Stopping without a plan: agents certify the target from what they hold, and agree to stop."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
-from simnet.agent.agent import Agent, Wait
+from simnet.agent.agent import Agent
 from simnet.agent.codecs import COUNTS, FLAG, FLOAT64
+from simnet.agent.protocol import Scheduled
+from simnet.agent.transport import Process, Wait
 from simnet.estimation.bounds import (
     noise_ceiling,
     observed_radius,
@@ -15,7 +18,7 @@ from simnet.estimation.bounds import (
 from simnet.estimation.rounding import observed_rounding
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.memory import Memory
-from simnet.schema.base import Array, Positive, Section
+from simnet.schema.base import AS_SETTINGS, Array, Positive, Section, Whole, also_accepts
 from simnet.schema.units import Share
 
 Confidence = Annotated[Share, Field(gt=0, lt=1)]
@@ -32,7 +35,35 @@ class Target(Section):
     confidence: Confidence = 0.95
 
 
-class Certifier:
+def _step_or_target(given: Any, step: ValidatorFunctionWrapHandler) -> Any:
+    return Target.model_validate(given) if isinstance(given, dict | Target) else step(given)
+
+
+if TYPE_CHECKING:
+    StepOrTarget = int | Target | None
+else:  # A plain union would blame both forms for a mistake in one.
+    StepOrTarget = Annotated[
+        Whole | None, WrapValidator(_step_or_target), AS_SETTINGS, also_accepts(Target)
+    ]
+
+
+def until_certified(
+    agent: Agent, protocol: Scheduled, goal: Target, phase: Callable[[Agent, Sums], Wait[Sums]]
+) -> Process:
+    """The protocol's phases, each of which gives the mixed sums, for as long as they are needed."""
+    certifier = _Certifier(agent, goal, protocol.needs().rounds, protocol.phase_count(agent.steps))
+    memory = Memory(agent, with_squares=certifier.learns_noise)
+
+    def talk(own: Sums) -> Process:
+        yield from certifier.decide((yield from phase(agent, own)), own, memory)
+
+    for step in protocol.phases(agent.steps):
+        yield from agent.when(certifier.going_on, talk((yield from memory.until(step))))
+        if not np.any(certifier.going_on):
+            return
+
+
+class _Certifier:
     """After each phase, the agents count up the tree how many cannot yet certify the target.
 
     The decision rests on the features, and with an unknown noise level on the agents' own residuals
@@ -46,7 +77,10 @@ class Certifier:
         self._rounds = rounds
         assume, risk = agent.assume, 1 - goal.confidence
         uneven = self._spread.largest > _UNEVEN * self._spread.squares
-        limited = agent.gaussian_features and None not in (assume.sigma_x, assume.mean_norm)
+        limited = agent.model.has_gaussian_features and None not in (
+            assume.sigma_x,
+            assume.mean_norm,
+        )
         self._by_squares = uneven and limited
         self.learns_noise = assume.sigma_noise is None
         self._side_risk = _SIDE_RISK * risk / max(phases, 1)
@@ -71,7 +105,7 @@ class Certifier:
         up = yield from agent.reduce(~(radius <= self._goal.target), COUNTS)
         down = yield from agent.broadcast(None if up.total is None else up.total == 0, FLAG)
         stops = self.going_on & (down.value[:1] == 1)
-        agent.report("radius", radius, where=self.going_on)
+        agent.report("radius", radius)
         agent.report("stop_step", agent.step, where=stops)
         agent.report("converged", 1, where=stops)
         self.going_on = self.going_on & ~stops

@@ -1,22 +1,23 @@
 """What the coordinator protocols share: one phase, after the last sample, counted in rounds."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from simnet.agent.agent import Agent, Wait
-from simnet.agent.codecs import COUNTS, FLOAT64
 from simnet.agent.protocol import Rooted, Situation
-from simnet.estimation.likelihood import Likelihood
-from simnet.estimation.packing import from_triangle, triangle
-from simnet.estimation.pilot import pilot
-from simnet.schema.base import Array
+from simnet.schema.base import Count, Positive, Whole
 from simnet.schema.errors import InputError
 
 
 class Coordinated(Rooted):
     """The workers are the agents, and the root is both the coordinator and a worker."""
+
+    fits_rows = True
+
+    #: The published steps and nothing else. Protocols of one pass have nothing to turn off.
+    literal: bool = False
 
     def phases(self, steps: int) -> Iterable[int]:
         return [steps]
@@ -25,8 +26,8 @@ class Coordinated(Rooted):
         return 0
 
     def check(self, situation: Situation) -> None:
-        if situation.outputs > 1:
-            problem = f"{self.kind} fits one response, and the data have {situation.outputs}."
+        if situation.model.outputs > 1:
+            problem = f"{self.kind} fits one response, and the data have {situation.model.outputs}."
             raise InputError(f"{problem} Use tree.", "kind")
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
@@ -34,42 +35,22 @@ class Coordinated(Rooted):
         yield from ()
 
 
-@dataclass(frozen=True)
-class Pilot:
-    """What the root holds after the first uplink. `curvature` is scaled to all `rows`."""
+class InRounds(Coordinated):
+    """`literal` takes the published step `rounds` times, come what may.
 
-    theta: Array
-    rows: Array
-    curvature: Array
-    #: Whether the curvature is that of all the rows.
-    whole: Array
+    Otherwise the steps are safeguarded, and the root stops asking once it is within `tolerance`
+    standard errors of the pooled estimate.
+    """
 
+    pilot_order: Annotated[Count, Field(le=6)] = 1
+    rounds: Annotated[Whole, Field(le=1000)] = 20
+    tolerance: Positive = 1e-6
 
-def gather_pilot(
-    agent: Agent, data: Likelihood, order: int, with_curvature: bool
-) -> Wait[Pilot | None]:
-    """The mean of the valid workers' pilots, weighted by rows; with none, the fixed start."""
-    estimate, valid = pilot(data, order)
-    agent.report("left_out", ~valid & (data.rows > 0))
-    counted = data.rows * valid
-    hessian = triangle(data.fit.hessian * valid)[: None if with_curvature else 0]
-    message = counted * estimate, hessian, np.array([data.rows, counted])
-    up = yield from agent.reduce(message, (FLOAT64, FLOAT64, COUNTS))
-    if up.total is None:
-        return None
-    weighted, hessian, (rows, counted) = up.total
-    agent.report_from_root("no_pilot", counted == 0)
-    if not agent.reliable:
-        agent.report_coverage(rows)
-    divisor = np.maximum(counted, 1)
-    theta = np.where(counted > 0, weighted / divisor, data.family.fixed_start)
-    return Pilot(theta, rows, from_triangle(hessian) * rows / divisor, counted == rows)
+    def last_round(self) -> int:
+        return self.rounds
 
-
-def announce(agent: Agent, theta: Array | None) -> Wait[None]:
-    """Send the final estimate to all."""
-    down = yield from agent.broadcast(theta)
-    agent.publish(down.value[None], where=down.arrived)
+    def uses_masks(self) -> bool:
+        return not self.literal
 
 
 def frontier_line(exponent: float, workers: int, rows: int) -> str:

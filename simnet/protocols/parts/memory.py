@@ -5,8 +5,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from simnet.agent.agent import Agent, Wait
+from simnet.agent.agent import Agent
 from simnet.agent.protocol import Scheduled
+from simnet.agent.transport import Wait
 from simnet.data.samples import Samples
 from simnet.estimation.packing import sum_products
 from simnet.estimation.rounding import signal_size, sum_rounding

@@ -44,20 +44,19 @@ class Refinement:
 
     def __init__(
         self,
-        shape: tuple[int, int],
+        features: int,
         replicates: int,
         tolerance: float,
         rounding: Rounding,
         forgets: bool,
     ) -> None:
         self._tolerance, self._rounding = tolerance, rounding
-        self._identity = np.eye(shape[1])[..., None, None]
+        self._identity = np.eye(features)[..., None, None]
         self._curvature: Array = self._identity + np.zeros((1, replicates))
-        self._residual: Array = np.zeros((*shape, 1, replicates))
         self._noise, self._staleness, self._last_size = np.zeros((3, 1, replicates))
         self._scale, self._size = np.ones((2, 1, replicates))
         self._least_loss, self._astray = self._scale * np.inf, np.zeros((1, replicates), bool)
-        self._floor = CurvatureFloor(shape[1], replicates) if forgets else None
+        self._floor = CurvatureFloor(features, replicates) if forgets else None
 
     def rebase(
         self, beta: Array, basis: Array, rounding: Rounding, where: Array
@@ -83,23 +82,16 @@ class Refinement:
         if self._floor:
             self._floor.rebase(factor, where)
         self._scale = np.where(where, 1, self._scale)
-        self.forget(where)
         blurred = np.linalg.eigvalsh(batch_first(congruent(whitening, blur)))[..., -1]
         self._staleness = np.where(where, blurred, self._staleness)
         self.lose_track(where)
         return factor, rotates
-
-    def forget(self, where: Array) -> None:
-        """The next message will hold the residuals themselves, not their changes."""
-        self._residual = np.where(where, 0, self._residual)
 
     def lose_track(self, where: Array) -> None:
         """Other agents are behind the next sums, so comparing them with the last says nothing."""
         self._last_size = np.where(where, np.inf, self._last_size)
 
     def fade(self, fading: float) -> None:
-        """The agents' records of what they told fade alike, and so do old rounding errors."""
-        self._residual = self._residual * fading
         if self._floor:
             self._floor.fade(fading)
 
@@ -115,16 +107,17 @@ class Refinement:
         self._curvature = self._curvature * scale
         self._last_size = np.full_like(scale, np.inf)
 
-    def step(self, change: Array, checks: Array, samples: int, where: Array) -> tuple[Array, Array]:
+    def step(
+        self, residual: Array, checks: Array | None, samples: int, where: Array
+    ) -> tuple[Array, Array]:
         """The rounded correction, and the next order.
 
-        `checks` is empty, or holds Σ ‖y − Θ̄x‖² over about `samples` samples, and the squared error
-        that rounding may have added to `change` on the way up.
+        `checks` may hold Σ ‖y − Θ̄x‖² over about `samples` samples, and the squared error
+        that rounding may have added to `residual` on the way up.
         """
         inverse = invert(self._curvature)
-        self._residual = np.where(where, self._residual + change, self._residual)
-        step = product(self._residual, inverse)
-        size = _inner(step, self._residual)
+        step = product(residual, inverse)
+        size = _inner(step, residual)
         # What a step left undone shows how stale the curvature is along it.
         matters = size > self._tolerance**2 * len(inverse) * self._noise
         shrinkage = np.sqrt(size / (self._last_size + 1e-300)) * matters
@@ -133,7 +126,7 @@ class Refinement:
         left = 4 * staleness**2 * size + _inner(
             step - rounded, product(step - rounded, self._curvature)
         )
-        if len(checks):
+        if checks is not None:
             # Both are rounded, so a loss that the step mostly explains says nothing of the noise.
             noise = np.maximum(checks[0] - 1.5 * size, 0) / samples
             self._noise = np.where(where, noise, self._noise)
@@ -148,7 +141,7 @@ class Refinement:
         return np.where(staleness < _UNUSABLE, rounded, 0), order
 
     def doubts(
-        self, checks: Array, samples: Array, partial: Array, where: Array
+        self, checks: Array | None, samples: Array, partial: Array, where: Array
     ) -> tuple[Array, Array, Array]:
         """Where the latest step is wrong, where it is long, and where Θ̄ has gone astray.
 
@@ -158,7 +151,7 @@ class Refinement:
         """
         features = len(self._curvature)
         long = partial & (self._size > _LONG_STEP**2 * features * self._noise)
-        if not len(checks):
+        if checks is None:
             self._least_loss = 2 * self._least_loss
             return long, long, partial & self._astray
         loss, known = checks[0] / np.maximum(samples, 1), where & (samples > 4 * features)

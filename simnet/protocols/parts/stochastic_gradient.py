@@ -4,9 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from simnet.agent.agent import Agent, Process, Wait
-from simnet.agent.codecs import FLOAT64, AnyCodec
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.protocol import Scheduled
+from simnet.agent.transport import Process, Wait
 from simnet.data.samples import Samples
 from simnet.estimation.matrices import apply
 from simnet.protocols.parts.memory import Blocks
@@ -29,7 +30,7 @@ class StochasticGradient(Scheduled):
     gain: Positive = 1.25
     step_size: Positive | None = None
     rounds: Count = 1
-    codec: AnyCodec = FLOAT64
+    codec: Codec = FLOAT64
 
     def stop_is_prefix(self) -> bool:
         return True

@@ -1,0 +1,56 @@
+"""Random numbers for many agents and replicates at once, the same on every transport."""
+
+import math
+
+import numpy as np
+
+from simnet.agent.transport import Transport
+from simnet.schema.base import Array
+from simnet.schema.errors import ProtocolError
+from simnet.schema.randomness import Purpose, stream_keys, substreams, uniform
+
+Size = tuple[int, ...] | None
+
+
+class Chance:
+    """The common methods of NumPy's Generator. A `size` ends in (agents, replicates), its default.
+
+    Each agent and replicate has a stream, which is read by the step and the number of draws in it.
+    """
+
+    def __init__(self, seed: int, replicates: range, transport: Transport) -> None:
+        agents, columns = transport.part
+        self._keys = stream_keys(seed, Purpose.PROTOCOL, agents.stop, replicates[columns])[agents]
+        self._transport, self._step = transport, 0
+        self._draws: Array = np.zeros((1, 1), int)
+
+    def random(self, size: Size = None) -> Array:
+        batch = self._keys.shape
+        size = batch if size is None else size
+        if not isinstance(size, tuple) or size[-2:] != batch:
+            raise ProtocolError(
+                "The size of a draw must end in agent.batch. For single numbers and all of "
+                "NumPy's Generator, set branches = True."
+            )
+        step, only = self._transport.step, self._transport.only
+        draws = self._draws * (step == self._step)
+        self._step, self._draws = step, draws + (1 if only is None else only)
+        keys = substreams(substreams(self._keys, step), draws)
+        return uniform(keys, np.arange(math.prod(size[:-2]))[:, None, None]).reshape(size)
+
+    def uniform(self, low: Array | float = 0, high: Array | float = 1, size: Size = None) -> Array:
+        return low + (high - low) * self.random(size)
+
+    def integers(
+        self, low: Array | int, high: Array | int | None = None, size: Size = None
+    ) -> Array:
+        limits = (0, low) if high is None else (low, high)
+        return np.floor(self.uniform(*limits, size)).astype(int)
+
+    def standard_normal(self, size: Size = None) -> Array:
+        from scipy.special import ndtri
+
+        return ndtri(self.random(size) + 2.0**-55)
+
+    def normal(self, loc: Array | float = 0, scale: Array | float = 1, size: Size = None) -> Array:
+        return loc + scale * self.standard_normal(size)

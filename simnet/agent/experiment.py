@@ -1,0 +1,49 @@
+"""The built parts that one simulation needs."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from simnet.agent.protocol import Needs, Protocol
+from simnet.agent.world import World
+from simnet.network.network import Network
+
+Engine = Literal["agents", "batched"]
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """A protocol in a world, on a network. It yields a cell for each of `stops`."""
+
+    world: World
+    network: Network
+    protocol: Protocol
+    stops: tuple[int, ...]
+    engine: Engine
+    trace: bool = False
+    #: The error that `within_target` counts agents against.
+    target: float | None = None
+
+    @cached_property
+    def needs(self) -> Needs:
+        return self.protocol.needs()
+
+    @cached_property
+    def random(self) -> bool:
+        """Whether replicates differ."""
+        return self.world.source.random or self.network.random or self.needs.random
+
+    @cached_property
+    def shares_events(self) -> bool:
+        """Whether all replicates have the same sequence of events."""
+        return not (self.network.random or self.needs.masks or self.needs.branches)
+
+    @property
+    def checkpoints(self) -> int:
+        """Results are kept up to each checkpoint: the end of each round, or else each stop."""
+        return len(self.stops) if self.needs.last_round is None else self.needs.last_round + 1
+
+    def checkpoint_of(self, step: int) -> int:
+        """The first that includes the phase of this step."""
+        return min(bisect_left(self.stops, step), len(self.stops) - 1)

@@ -1,0 +1,31 @@
+"""How an agent combines what it has heard from its neighbours."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+from simnet.schema.base import Array, Kind
+
+if TYPE_CHECKING:
+    from simnet.agent.agent import Agent
+
+
+class Rule(Kind):
+    @abstractmethod
+    def combine(self, agent: "Agent", own: Array, heard: Array, arrived: Array) -> Array:
+        """From `own` (count, agents, replicates) and `heard` (count, links, replicates).
+
+        Both are as the codec rounds them. `arrived` (links, replicates) says what counts.
+        """
+
+
+class Mean(Rule):
+    """Σ_j W_ij z_j. The weight of a neighbour that was not heard goes to oneself."""
+
+    kind = "mean"
+
+    def combine(self, agent: "Agent", own: Array, heard: Array, arrived: Array) -> Array:
+        weights = agent.link_weights * arrived
+        return own + agent.sum_over_links(weights * (heard - agent.on_links(own)))
+
+
+MEAN = Mean()

@@ -1,0 +1,64 @@
+"""What decides the samples and the records. Cells in one world share both baselines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simnet.data.source import Source
+from simnet.data.stream import Stream
+from simnet.models.model import Model
+from simnet.network.conditions import Conditions
+from simnet.network.faults import FaultPlan
+from simnet.schema.assumptions import Assume
+from simnet.schema.base import Array
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    model: Model
+    agents: int
+    seed: int
+    steps: int
+    step_time: int
+    record_every: int
+    #: Only if agents go down, and so miss samples.
+    faults: FaultPlan | None
+    assume: Assume
+
+    @property
+    def source(self) -> Source:
+        return self.model.source
+
+    @cached_property
+    def rows(self) -> int:
+        """How many samples all agents draw in one replicate, if none is down."""
+        own = self.source.rows
+        return self.agents * self.steps if own is None else int(own.clip(0, self.steps).sum())
+
+    @cached_property
+    def records(self) -> Array:
+        """The recorded steps."""
+        return np.append(np.arange(self.record_every, self.steps, self.record_every), self.steps)
+
+    @cached_property
+    def boundaries(self) -> list[int]:
+        """Record j covers the times before boundaries[j]; one more bin holds all later times."""
+        return [self.end_of(step) for step in self.records.tolist()]
+
+    def end_of(self, step: int) -> int:
+        return (step + 1) * self.step_time
+
+    def open(self, replicates: range) -> Stream:
+        awake = None
+        if self.faults:
+            conditions = Conditions(self.faults, self.seed, replicates)
+
+            def awake(steps: range, agents: Array) -> Array:
+                return conditions.awake(np.array(steps) * self.step_time, agents)
+
+        sizes = self.agents, replicates, self.steps, self.record_every
+        stream = Stream(self.source, *sizes, self.seed, awake)
+        if not self.model.has_sums:
+            stream.keep_rows()
+        return stream

@@ -1,0 +1,201 @@
+"""The transport of the `agents` engine: one simpy process for each agent.
+
+A process for each message would cost more than all the rest. Instead, the messages that agents hand
+over at one instant go on the air together, and a listener is woken once, when the last is due.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import simpy
+
+from simnet.agent.message import Layout
+from simnet.agent.transport import Heard, Letter, Mailbox, Wait
+from simnet.engine.simulated import SimulatedTransport
+from simnet.estimation.sums import Sums
+from simnet.network.air import Air, Transmissions, check_time
+from simnet.network.routes import Hop, Route
+from simnet.schema.base import Array
+from simnet.schema.errors import ProtocolError
+from simnet.schema.units import NEVER
+
+_ALL = slice(None)
+
+
+class _Operation:
+    """One collective operation, which agents join as they reach it."""
+
+    # Set by the first agent that knows what the messages hold. `board` has what each agent said.
+    layout: Layout
+    board: Array
+
+    def __init__(self, number: int, route: Route) -> None:
+        self.number, self.route, self.absent = number, route, route.topology.agents
+        self.sent: Transmissions | None = None
+        #: For each agent: its incoming messages not yet on the air, and when it knows the others.
+        self.awaited: list[int] = route.in_degree.copy()
+        self.known = [0] * self.absent
+        self.waiting: dict[int, simpy.Event] = {}
+        self.spoken: list[Array] = []
+        self.silent: list[Array] = []
+
+
+class Exchange:
+    """What the agents of one simpy environment share."""
+
+    def __init__(self, air: Air) -> None:
+        self.env, self.air = simpy.Environment(), air
+        self.peers: list[EventTransport] = []
+        #: Those that some agents have yet to join.
+        self.operations: dict[int, _Operation] = {}
+        self.spoken_in: dict[int, _Operation] = {}
+
+    def speak(self, operation: _Operation, links: Any, talks: bool) -> None:
+        if not self.spoken_in:
+            self.env.timeout(0).callbacks.append(self.flush)
+        self.spoken_in[operation.number] = operation
+        operation.spoken.append(links)
+        if not talks:
+            operation.silent.append(links)
+
+    def flush(self, _: object = None) -> None:
+        now, alarms = int(self.env.now), {}
+        for _, operation in sorted(self.spoken_in.items()):
+            assert operation.sent
+            part, talks = np.concatenate(operation.spoken), None
+            if operation.silent:
+                talks = ~np.isin(part, np.concatenate(operation.silent))[:, None]
+            operation.spoken, operation.silent = [], []
+            times = self.air.transmit(operation.sent, part, np.array(now), talks).ravel().tolist()
+            check_time(max(times))
+            awaited, known = operation.awaited, operation.known
+            for receiver, time in zip(operation.route.receiver[part].tolist(), times, strict=True):
+                awaited[receiver] -= 1
+                if time > known[receiver]:
+                    known[receiver] = time
+                if not awaited[receiver] and receiver in operation.waiting:
+                    if (time := known[receiver]) not in alarms:
+                        alarms[time] = self.env.timeout(max(time - now, 0))
+                    alarms[time].callbacks.append(operation.waiting[receiver].trigger)
+        self.spoken_in.clear()
+
+
+class EventTransport(SimulatedTransport, Mailbox):
+    def __init__(self, exchange: Exchange, agent: int, replicates: slice, step_time: int) -> None:
+        super().__init__(slice(agent, agent + 1), replicates, exchange.env, exchange.air, step_time)
+        self._exchange, self._agent, self._opened = exchange, agent, 0
+        self._replicates = replicates.stop - replicates.start
+        self._letters: deque[Letter] = deque()
+        self._listening: simpy.Event | None = None
+        exchange.peers.append(self)
+
+    def clocks(self) -> tuple[int, int, int]:
+        now = self.now()
+        return now, now, now
+
+    def open(self, route: Route, layout: Layout | None, masked: bool) -> Sequence[Hop]:
+        operations, number = self._exchange.operations, self._opened
+        self._opened += 1
+        operation = operations.get(number) or operations.setdefault(
+            number, _Operation(number, route)
+        )
+        if operation.route is not route:
+            raise ProtocolError("All agents must call the collective operations in the same order.")
+        operation.absent -= 1
+        if not operation.absent:
+            del operations[number]
+        if layout and not operation.sent:
+            framing = self.air.network.framing(route, layout.size)
+            operation.sent = self.air.open(framing, self.step, self.due, self.checkpoint)
+            operation.board = np.empty((len(operation.known), layout.count * self._replicates))
+            operation.layout = layout
+        elif layout and layout.size != operation.layout.size:
+            raise ProtocolError("All agents must send values of one shape in an operation.")
+        self._operation = operation
+        return route.hops_of[self._agent]
+
+    def carry(self, hop: Hop, numbers: Array | None, talks: Array | None) -> Wait[Heard | None]:
+        operation = self._operation
+        if numbers is not None and len(hop.senders):
+            operation.board[self._agent] = numbers.ravel()
+            self._exchange.speak(operation, hop.outgoing, talks is None or talks.item())
+        if not len(hop.listeners):
+            return None
+        yield self._all_known(operation)
+        sent, layout = operation.sent, operation.layout
+        assert sent
+        rows = operation.board.take(operation.route.sender[hop.incoming], axis=0)
+        certain = sent.begins is None and sent.active is None
+        arrived = None if certain else sent.arrival[hop.incoming] < NEVER
+        return Heard(
+            layout, rows.reshape(-1, layout.count, self._replicates).swapaxes(0, 1), arrived
+        )
+
+    def shortcut(
+        self, value: Sums | Array, layout: Layout, rounds: int, talks: Array | None
+    ) -> Wait[Sums | Array | None]:
+        """If all arrives as it was sent, a round is one's row of W times the board."""
+        network, route = self.air.network, self.air.network.everywhere
+        if network.has_deadlines or not (layout.exact and route.hops) or talks is not None:
+            return None
+        state, (agents, weights) = layout.pack(value, (1, self._replicates)).ravel(), self._row
+        for _ in range(rounds):
+            (hop,), operation = self.open(route, layout, False), self._operation
+            operation.board[self._agent] = state
+            self._exchange.speak(operation, hop.outgoing, True)
+            yield self._all_known(operation)
+            if operation.sent and operation.sent.active is not None:
+                raise ProtocolError("If one agent gives mix() a mask, all must.")
+            state = weights.dot(operation.board.take(agents, 0))
+        return layout.unpack(state.reshape(-1, 1, self._replicates))
+
+    @cached_property
+    def _row(self) -> tuple[Array, Array]:
+        """The agents that this one averages, and their weights. 0 × ∞ is NaN, so none is 0."""
+        weights = self.air.network.weights
+        incoming = slice(*weights.topology.first_in[self._agent : self._agent + 2])
+        agents = np.append(weights.topology.sender[incoming], self._agent)
+        row = np.append(weights.on_links[incoming], weights.own[self._agent])
+        return agents[row != 0], row[row != 0]
+
+    def _all_known(self, operation: _Operation) -> simpy.Event:
+        if operation.awaited[self._agent]:
+            return operation.waiting.setdefault(self._agent, simpy.Event(self.env))
+        return self.env.timeout(max(operation.known[self._agent] - self.now(), 0))
+
+    def now(self) -> int:
+        return int(self.env.now)
+
+    def send(self, link: int, size: int, letter: Letter) -> None:
+        if self._exchange.spoken_in:
+            self._exchange.flush()  # What was handed over earlier is ahead in the queue.
+        sent = self.air.open_lone(link, size, self.step, self.checkpoint)
+        self.air.transmit(sent, _ALL, np.array(self.now()), None)
+        check_time(sent.start.item() + sent.framing.patience)
+        if (arrival := sent.arrival.item()) < NEVER:
+            receiver = self._exchange.peers[self.air.network.topology.receiver[link]]
+            self.env.timeout(arrival - self.now(), letter).callbacks.append(receiver.deliver)
+
+    def deliver(self, flight: simpy.Event) -> None:
+        self._letters.append(flight.value)  # type: ignore[arg-type]
+        _wake(self._listening)
+
+    def receive(self, until: int | None) -> Wait[Letter | None]:
+        if not self._letters:
+            listening = self._listening = self.env.event()
+            if until is not None:
+                alarm = self.env.timeout(max(until - self.now(), 0))
+                alarm.callbacks.append(lambda _: _wake(listening))
+            yield listening
+        return self._letters.popleft() if self._letters else None
+
+    def sleep(self, nanoseconds: int) -> Wait[None]:
+        yield self.env.timeout(nanoseconds)
+
+
+def _wake(listening: simpy.Event | None) -> None:
+    if listening and not listening.triggered:
+        listening.succeed()

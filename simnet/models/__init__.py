@@ -1,0 +1,1 @@
+"""What is estimated, and against which baselines. One model a file."""

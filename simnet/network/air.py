@@ -1,0 +1,125 @@
+"""The state of all links in some replicates, and the log of what went over them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from simnet.network.channel import Channel, Fate
+from simnet.network.conditions import Conditions
+from simnet.network.framing import Framing
+from simnet.network.network import Network
+from simnet.network.routes import Route
+from simnet.schema.base import Array
+from simnet.schema.errors import SimnetError
+from simnet.schema.units import NEVER
+
+#: Lone messages are numbered from here, clear of the collective operations.
+_FIRST_LONE = 2**34
+
+
+class Transmissions:
+    """One message on each link of a route. Arrays are (links, replicates).
+
+    A message that was not `active` was never sent, and one that was `blocked` could not be heard;
+    None stands for all active, or none blocked. `arrival` is NEVER unless it came in time.
+    """
+
+    def __init__(
+        self,
+        framing: Framing,
+        fate: Fate,
+        width: int,
+        step: int,
+        checkpoint: int,
+        begins: int | None,
+    ) -> None:
+        self.framing, self.fate, self.step, self.checkpoint = framing, fate, step, checkpoint
+        #: The deadline of level k is k timeouts after this, if there are deadlines.
+        self.begins, self.unplaced = begins, len(framing.queue)
+        self.start = np.empty((self.unplaced, width), np.int64)
+        self.arrival = np.empty_like(self.start)
+        self.active: Array | None = None
+        self.blocked: Array | None = None
+
+    def silence(self, part: Array | slice, where: Array) -> None:
+        self.active = np.ones(self.start.shape, bool) if self.active is None else self.active
+        self.active[part] = ~where
+
+    def block(self, part: Array | slice, where: Array) -> None:
+        self.blocked = np.zeros(self.start.shape, bool) if self.blocked is None else self.blocked
+        self.blocked[part] = where
+
+
+class Air:
+    """`width` is 1 if all the replicates have the same events. Whole operations go to the `log`."""
+
+    def __init__(
+        self,
+        network: Network,
+        seed: int,
+        replicates: range,
+        width: int,
+        log: Callable[[Transmissions], None],
+    ) -> None:
+        self.network, self.log, self._width = network, log, width
+        self._channel, self._medium = (
+            Channel(network.table, seed, replicates),
+            network.table.link.medium,
+        )
+        self.conditions = Conditions(network.faults, seed, replicates) if network.faults else None
+        #: When each transmitter is next free.
+        self.free: Array = np.zeros((network.table.queue.max(initial=0) + 1, width), np.int64)
+        #: The last deadline so far, which all agents can work out without talking.
+        self.deadline = 0
+        self._opened: Array | int = 0
+        self._lone: dict[int, tuple[Route, int]] = {}
+
+    def open(
+        self, framing: Framing, step: int, due: int, checkpoint: int, only: Array | None = None
+    ) -> Transmissions:
+        """The messages of the next collective operation, in a phase that was `due` at this time."""
+        fate, begins = self._channel.fate(framing, self._opened), None
+        self._opened = self._opened + (1 if only is None else only[0].astype(int))
+        if self.network.has_deadlines:
+            begins = max(self.deadline, due)
+            self.deadline = begins + framing.route.depth * framing.timeout
+            check_time(self.deadline)
+        return Transmissions(framing, fate, self._width, step, checkpoint, begins)
+
+    def open_lone(self, link: int, size: int, step: int, checkpoint: int) -> Transmissions:
+        """One message outside any operation. It has no deadline."""
+        route, number = self._lone.get(link) or (Route.single(self.network.topology, link), 0)
+        self._lone[link] = route, number + 1
+        framing = self.network.framing(route, size)
+        fate = self._channel.fate(framing, _FIRST_LONE + number)
+        return Transmissions(framing, fate, self._width, step, checkpoint, None)
+
+    def transmit(
+        self, sent: Transmissions, part: Array | slice, ready: Array, talks: Array | None
+    ) -> Array:
+        """Returns when each receiver knows its message's fate.
+
+        That is at the deadline if it has not come by then. Without deadlines, silence is known
+        when the message would have come.
+        """
+        arrival = known = self._medium.transmit(self, sent, part, ready, talks)
+        if sent.active is not None:
+            arrival = np.where(sent.active[part], arrival, NEVER)
+        if sent.blocked is not None:
+            arrival = np.where(sent.blocked[part], NEVER, arrival)
+        if sent.begins is not None:
+            deadline = sent.begins + sent.framing.timeout * sent.framing.route.level_of(part)
+            arrival, known = (
+                np.where(arrival > deadline, NEVER, arrival),
+                np.minimum(arrival, deadline),
+            )
+        sent.arrival[part] = arrival
+        sent.unplaced -= len(known)
+        if not sent.unplaced:
+            self.log(sent)
+        return known
+
+
+def check_time(time: int) -> None:
+    if time >= NEVER:
+        raise SimnetError("Simulated time passed 146 years. Make the links faster, or talk less.")

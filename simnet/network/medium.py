@@ -1,0 +1,69 @@
+"""When a transmission starts, and whether it is heard."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from simnet.schema.base import Array, Kind
+
+if TYPE_CHECKING:
+    from simnet.network.air import Air, Transmissions
+
+
+class Medium(Kind):
+    """What the links share, if anything."""
+
+    #: Whether, without loss, jitter or faults, an idle network times every phase alike.
+    repeats: ClassVar[bool] = False
+
+    @abstractmethod
+    def transmit(
+        self,
+        air: "Air",
+        sent: "Transmissions",
+        part: Array | slice,
+        ready: Array,
+        talks: Array | None,
+    ) -> Array:
+        """Place `part` of an operation's messages, whose senders are `ready` at these times.
+
+        Set their `start`, mark them as not `active` or as `blocked`, keep `air.free`, and return
+        when each would arrive if it were sent and not blocked. Arrays are (links, replicates).
+        """
+
+
+class Dedicated(Medium):
+    """Each link transmits one message at a time, in order, and disturbs no other.
+
+    A message is judged by the conditions at its start. One that cannot be heard is never
+    acknowledged, so it holds its link for all its attempts.
+    """
+
+    kind = "dedicated"
+    repeats = True
+
+    def transmit(
+        self,
+        air: "Air",
+        sent: "Transmissions",
+        part: Array | slice,
+        ready: Array,
+        talks: Array | None,
+    ) -> Array:
+        framing, hold = sent.framing, sent.fate.hold[part]
+        queue = framing.queue[part]
+        free = air.free.take(queue, axis=0)
+        start = sent.start[part] = np.maximum(ready, free)
+        if air.conditions:
+            up = air.conditions.agent_up(framing.route.sender[part], start)
+            talks = up if talks is None else up & talks
+            works = air.conditions.link_works(framing.route.links[part], start)
+            sent.block(part, ~works)
+            hold = np.where(works, hold, framing.longest[part])
+        if talks is None:
+            air.free[queue] = start + hold
+        else:
+            sent.silence(part, ~talks)
+            air.free[queue] = np.where(talks, start + hold, free)
+        return start + sent.fate.delay[part]

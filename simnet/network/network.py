@@ -1,0 +1,68 @@
+"""A graph with its links, weights and faults, and the routes over it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from simnet.network.faults import FaultPlan
+from simnet.network.framing import Framing, LinkTable
+from simnet.network.powers import WeightPowers
+from simnet.network.routes import Route
+from simnet.network.spanning_tree import SpanningTree
+from simnet.network.topology import Topology
+from simnet.network.weights import Weights
+from simnet.schema.errors import ProtocolError
+
+
+class Network:
+    def __init__(
+        self, table: LinkTable, weights: Weights | None, faults: FaultPlan | None, root: int | None
+    ) -> None:
+        self.table, self.faults, self._weights, self._root = table, faults, weights, root
+        self.topology: Topology = table.topology
+        #: Deadlines apply throughout a run that has any loss or fault, and otherwise never.
+        self.has_deadlines = table.lossy or faults is not None
+        self.random = table.random or bool(faults and faults.churns)
+        self._framings: dict[tuple[Route, int], Framing] = {}
+
+    @property
+    def weights(self) -> Weights:
+        if self._weights is None:
+            raise ProtocolError(
+                "A protocol that sets one_way cannot use W, which needs two-way links."
+            )
+        return self._weights
+
+    @cached_property
+    def powers(self) -> WeightPowers:
+        return WeightPowers(self.weights)
+
+    @cached_property
+    def tree(self) -> SpanningTree:
+        if np.any(self.topology.reverse < 0):
+            raise ProtocolError("A tree needs two-way links, and this graph has one-way ones.")
+        return SpanningTree.of(self.topology, self._root)
+
+    @cached_property
+    def everywhere(self) -> Route:
+        return Route.everywhere(self.topology, self.table.link.broadcast)
+
+    @cached_property
+    def up(self) -> Route:
+        return Route.up(self.topology, self.tree)
+
+    @cached_property
+    def down(self) -> Route:
+        return Route.down(self.topology, self.tree, self.table.link.broadcast)
+
+    @cached_property
+    def quickest_link(self) -> Route:
+        """The link of most bandwidth, and among those of least latency and duty-cycle sharing."""
+        table, topology = self.table, self.topology
+        order = topology.out_degree[topology.sender], table.latency[:, 0], -table.bandwidth[:, 0]
+        return Route.single(topology, int(np.lexsort(order)[0]))
+
+    def framing(self, route: Route, size: int) -> Framing:
+        if (route, size) not in self._framings:
+            self._framings[route, size] = Framing(self.table, route, size)
+        return self._framings[route, size]
