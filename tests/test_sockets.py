@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import socket_transport
-from support import cell_of, estimates_of, small
+from support import both_engines, cell_of, estimates_of, small
 
 import simnet
 from simnet.agent.experiment import Experiment
@@ -29,12 +29,13 @@ CASES = {
 }
 
 
+@both_engines
 @pytest.mark.parametrize("case", CASES)
-def test_sockets_give_the_simulated_estimates(case):
+def test_sockets_give_the_simulated_estimates(case, engine):
     data, keys = CASES[case]
     protocol = {"kind": case.partition("-")[0], **keys}
     scenario = small(steps=60, replicates=REPLICATES, graph=GRAPH, data=data, protocol=protocol)
-    cell, simulated = cell_of(scenario), simnet.run(scenario)
+    cell, simulated = cell_of(scenario), simnet.run(scenario, engine=engine)
     experiment = Experiment(cell.world, cell.network, cell.scenario.protocol, (60,), "agents")
 
     estimates = socket_transport.run_on_sockets(experiment, REPLICATES).transpose(3, 2, 0, 1)
