@@ -1,6 +1,7 @@
 """Random numbers for many agents and replicates at once, the same on every transport."""
 
 import math
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from simnet.schema.errors import ProtocolError
 from simnet.schema.randomness import Purpose, stream_keys, substreams, uniform
 
 Size = tuple[int, ...] | None
+
+_REMEDY = "For single numbers and all of NumPy's Generator, set branches = True."
 
 
 class Chance:
@@ -28,10 +31,7 @@ class Chance:
         batch = self._keys.shape
         size = batch if size is None else size
         if not isinstance(size, tuple) or size[-2:] != batch:
-            raise ProtocolError(
-                "The size of a draw must end in agent.batch. For single numbers and all of "
-                "NumPy's Generator, set branches = True."
-            )
+            raise ProtocolError(f"The size of a draw must end in agent.batch. {_REMEDY}")
         step, only = self._transport.step, self._transport.only
         draws = self._draws * (step == self._step)
         self._step, self._draws = step, draws + (1 if only is None else only)
@@ -39,7 +39,7 @@ class Chance:
         return uniform(keys, np.arange(math.prod(size[:-2]))[:, None, None]).reshape(size)
 
     def uniform(self, low: Array | float = 0, high: Array | float = 1, size: Size = None) -> Array:
-        return low + (high - low) * self.random(size)
+        return low + (high - low) * self.random(size or self._size_of(low, high))
 
     def integers(
         self, low: Array | int, high: Array | int | None = None, size: Size = None
@@ -53,4 +53,13 @@ class Chance:
         return ndtri(self.random(size) + 2.0**-55)
 
     def normal(self, loc: Array | float = 0, scale: Array | float = 1, size: Size = None) -> Array:
-        return loc + scale * self.standard_normal(size)
+        return loc + scale * self.standard_normal(size or self._size_of(loc, scale))
+
+    def _size_of(self, *parameters: Array | float) -> Size:
+        """As in NumPy, each entry of a parameter gets a draw of its own."""
+        return np.broadcast_shapes(self._keys.shape, *map(np.shape, parameters))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(np.random.Generator, name):
+            raise AttributeError(f"agent.rng has no attribute {name!r}")
+        raise ProtocolError(f"agent.rng has no {name}() for many agents at once. {_REMEDY}")
