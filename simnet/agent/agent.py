@@ -288,10 +288,9 @@ class Agent:
                 hop, hop.of_senders(numbers), None if talks is None else hop.of_senders(talks)
             )
             if heard:
-                return _or_zero(
-                    heard
-                ), self._all_arrived if heard.arrived is None else heard.arrived
-        return numbers[:, :0], self._all_arrived
+                arrived = self._all_arrived if heard.arrived is None else heard.arrived
+                return _or_zero(heard), arrived
+        return np.empty((layout.count, 0, self.batch[1])), self._all_arrived  # One has no links.
 
     def on_links(self, own: Field) -> Field:
         """One's own value, repeated for each incoming link."""

@@ -50,9 +50,8 @@ class Rows:
         return np.repeat(np.arange(self._sizes.size), self._sizes.ravel())
 
     def _count(self, chosen: Array) -> Array:
-        return np.bincount(self._owners()[chosen], None, self._sizes.size).reshape(
-            self._sizes.shape
-        )
+        counts = np.bincount(self._owners()[chosen], minlength=self._sizes.size)
+        return counts.reshape(self._sizes.shape)
 
     def _random_order(self, seed: int, replicates: range) -> Array:
         """A permutation of each worker's places. Workers of one size are sorted together."""

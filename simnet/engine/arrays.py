@@ -170,10 +170,8 @@ class ArrayTransport(SimulatedTransport):
     def _from_time_zero(self, framing: Framing, rounds: int) -> tuple[_Timing, list[Stack]]:
         self._go_live(0)
         log, step, self.air.log, self.step = self.air.log, self.step, lambda sent: None, 0
-        timed, size = (
-            (self._round(framing, None) for _ in range(rounds)),
-            stackable(framing, 1) or 1,
-        )
+        timed = (self._round(framing, None) for _ in range(rounds))
+        size = stackable(framing, 1) or 1
         stacks = [Stack(list(islice(timed, size))) for _ in range(0, rounds, size)]
         self.air.log, self.step = log, step
         return _Timing(self._ready, self.air.free), stacks

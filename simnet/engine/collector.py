@@ -71,8 +71,6 @@ class Collector(Recorder):
         self._lag = self._lag if name else np.maximum(self._lag, waits)
         if has_sums.any() and not has_sums.all():
             arrays[:, :, has_sums] = sums.like(sums.packed[:, has_sums]).solve()
-        kept, where = (
-            sums if has_sums.all() else Fixed(arrays),
-            None if published.all() else published,
-        )
+        kept = sums if has_sums.all() else Fixed(arrays)
+        where = None if published.all() else published
         return Publication(kept, where, steps, times, self._lag, record, record)

@@ -171,11 +171,9 @@ class Likelihood:
             taken = live[better]
             gradient = (gradient + pulls[live] * moved - tilts[:, live])[:, better]
             hessian = hessian[..., better] + np.eye(p)[..., None] * pulls[taken]
-            theta[:, taken], best[taken], hessians[..., taken] = (
-                trial[:, better],
-                loss[better],
-                hessian,
-            )
+            theta[:, taken] = trial[:, better]
+            best[taken] = loss[better]
+            hessians[..., taken] = hessian
             step[:, taken], definite = solve_definite(hessian, gradient)
             steps[taken] += 1
             valid[taken] = definite & self._is_settled(theta[:, taken], step[:, taken], taken)

@@ -62,10 +62,8 @@ class Air:
         log: Callable[[Transmissions], None],
     ) -> None:
         self.network, self.log, self._width = network, log, width
-        self._channel, self._medium = (
-            Channel(network.table, seed, replicates),
-            network.table.link.medium,
-        )
+        self._channel = Channel(network.table, seed, replicates)
+        self._medium = network.table.link.medium
         self.conditions = Conditions(network.faults, seed, replicates) if network.faults else None
         #: When each transmitter is next free.
         self.free: Array = np.zeros((network.table.queue.max(initial=0) + 1, width), np.int64)
@@ -109,10 +107,8 @@ class Air:
             arrival = np.where(sent.blocked[part], NEVER, arrival)
         if sent.begins is not None:
             deadline = sent.begins + sent.framing.timeout * sent.framing.route.level_of(part)
-            arrival, known = (
-                np.where(arrival > deadline, NEVER, arrival),
-                np.minimum(arrival, deadline),
-            )
+            known = np.minimum(arrival, deadline)
+            arrival = np.where(arrival > deadline, NEVER, arrival)
         sent.arrival[part] = arrival
         sent.unplaced -= len(known)
         if not sent.unplaced:

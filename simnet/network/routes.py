@@ -104,9 +104,8 @@ class Route:
             if self.direction == "peer":
                 return [Hop(outgoing, oneself, heard, oneself, oneself)] * bool(len(outgoing))
             listens = [Hop(nobody, nobody, heard, oneself, oneself)] * bool(len(incoming))
-            return listens + [Hop(outgoing, oneself, slice(0), nobody, nobody)] * bool(
-                len(outgoing)
-            )
+            sends = [Hop(outgoing, oneself, slice(0), nobody, nobody)] * bool(len(outgoing))
+            return listens + sends
 
         return list(map(own, by(self.sender), by(self.receiver)))
 

@@ -202,12 +202,8 @@ class _Member:
         self, total: _Residuals, probe: Array, wanted: Array, last: bool
     ) -> tuple[Array, Array]:
         """The root's correction, and its order. Agents publish only when told that it is done."""
-        agent, root, counts, scale = (
-            self._agent,
-            self._root,
-            total.counts,
-            self._make_up(total.counts),
-        )
+        agent, root, counts = self._agent, self._root, total.counts
+        scale = self._make_up(counts)
         assert root
         missing = np.greater(scale, 1)
         root.lose_track(missing | self._missing)

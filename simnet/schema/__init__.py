@@ -1,1 +1,1 @@
-"""What every layer shares: the base of all settings, units, errors, seeds, file reading."""
+"""What every layer shares: the base of all settings, units, errors and seeds."""

@@ -19,14 +19,8 @@ _TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropp
 #: Columns come in this order, and then any others.
 ORDER = (
     *(*with_intervals(against("truth")), "error_q95", *baseline_columns()),
-    *(
-        *with_intervals(against("pooled")),
-        *_TRAFFIC,
-        "uplink_bytes",
-        "downlink_bytes",
-        "time",
-        "lag",
-    ),
+    *with_intervals(against("pooled")),
+    *(*_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag"),
 )
 _QUANTILE = 0.95
 #: With more final errors than this, a cell's outcomes are read again for their quantile.
@@ -136,10 +130,8 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
         mean = means[name] = np.where(np.isnan(means[name]), np.inf, means[name])  # Overflow.
         if metric.interval:
             margin = _margin(means.pop(DEVIATIONS + name) * count, count, cell)
-            means[f"{name}_low"], means[f"{name}_high"] = (
-                np.maximum(mean - margin, 0),
-                mean + margin,
-            )
+            means[f"{name}_low"] = np.maximum(mean - margin, 0)
+            means[f"{name}_high"] = mean + margin
     summary = {name: values[-1:] for name, values in means.items()}
     for name, totals in outcome.by_replicate.items():
         summary.setdefault(name, totals[:1] / totals[1:])

@@ -92,20 +92,16 @@ class SafeRounds(Rounds):
     def _question(self, descent: SafeDescent, last: bool) -> tuple[tuple[Array, Array], Array]:
         """The message that goes down, and where there is a need to send it."""
         wanted, asks = self._to_announce > 0, descent.active & (not last)
-        points, vouched = (
-            [np.where(asks, descent.theta, descent.vouched)],
-            descent.anchor_is_vouched,
-        )
+        points = [np.where(asks, descent.theta, descent.vouched)]
+        vouched = descent.anchor_is_vouched
         if self._agent.reliable:
             vouched = vouched & np.all(descent.anchor == self._trial, axis=0)
         else:
             points.append(descent.anchor)
         self._trial, self._to_announce = descent.theta, self._to_announce - ~asks
         restarts = self._differences.out_of_step if self._differences else 0
-        return (
-            np.array(points),
-            asks * (_ASKS + _RESTARTS * restarts + _VOUCHES * vouched),
-        ), wanted
+        flag = asks * (_ASKS + _RESTARTS * restarts + _VOUCHES * vouched)
+        return (np.array(points), flag), wanted
 
     def _own_losses(self, loss: Array) -> Array:
         """If the workers heard can change, each gives its loss at the anchor too."""

@@ -50,10 +50,8 @@ class WhitenedDifferences:
     def whitened(self, own: Derivatives) -> Derivatives:
         """A worker whose values are not finite says so by its loss."""
         finite = np.isfinite(own.loss + own.gradient.sum(axis=0) + own.hessian.sum(axis=(0, 1)))
-        gradient, hessian = (
-            apply(self._whitening, own.gradient),
-            congruent(self._whitening, own.hessian),
-        )
+        gradient = apply(self._whitening, own.gradient)
+        hessian = congruent(self._whitening, own.hessian)
         return Derivatives(np.where(finite, own.loss, np.inf), gradient, hessian)
 
     def restored(self, totals: Totals) -> Totals:
