@@ -18,6 +18,7 @@ from .estimation.sums import Sums as Sums
 from .models.model import Baselines as Baselines
 from .models.model import Estimates as Estimates
 from .models.model import Model as Model
+from .network.medium import Dedicated as Dedicated
 from .network.medium import Medium as Medium
 from .network.topology import Graph as Graph
 from .network.topology import Topology as Topology

@@ -491,7 +491,7 @@ def test_a_random_codec_keeps_the_networks_total():
     assert results[0].replicates["first"].round(9).nunique() > 1
 
 
-def test_a_codec_with_its_own_generator_is_refused_unless_the_protocol_branches():
+def test_a_codec_with_its_own_generator_is_refused():
     class Noisy(Whole):
         kind = "own_noisy"
 
@@ -503,7 +503,7 @@ def test_a_codec_with_its_own_generator_is_refused_unless_the_protocol_branches(
         branches = True
 
     assert "by round_at_random" in failure(small(protocol=Mixing(codec=Noisy())))
-    assert final(small(protocol=Branching(codec=Noisy())))["mean"] == pytest.approx(1.8)
+    assert "by round_at_random" in failure(small(protocol=Branching(codec=Noisy())))
 
 
 def test_a_random_codec_is_unbiased():
@@ -524,8 +524,10 @@ def test_sent_is_what_the_receivers_decode(codec, engine):
         agent.report("told", inbox.sent[0, 0])
         agent.report("heard", agent.sum_over_links(inbox.value)[0, 0] / 2)
         agent.report("part", up.sent[0, 0])
-        agent.report("fraction", down.value[0, 0] % 1 + abs(down.value - down.sent)[0, 0])
+        agent.report("fraction", down.value[0, 0] % 1)
+        assert (down.sent is not None) == agent.is_root
         if agent.is_root:
+            assert (down.value == down.sent).all()
             agent.report_from_root("total", up.total[0, 0])
 
     scenario = small(protocol=protocol(phase, random=codec.random), replicates=5)
@@ -644,3 +646,137 @@ def test_a_protocol_may_need_reliable_links():
     careful = protocol(phase, needs_reliable_links=True)
     check_protocol(careful)
     assert "needs links without loss" in failure(small(protocol=careful, link={"loss": 0.1}))
+
+
+def on_both_engines(made, **sections):
+    first, second = (simnet.run(small(protocol=made, **sections), engine=e) for e in ENGINES)
+    assert_same_results(first, second)
+    return second
+
+
+def test_a_tuple_is_mixed_field_by_field():
+    def together(agent, own):
+        codecs = Halves(), simnet.FLOAT64
+        agent.publish(sum((yield from agent.mix((own.solve(), own.alpha), 3, codecs))))
+
+    def apart(agent, own):
+        first = yield from agent.mix(own.solve(), 3, Halves())
+        agent.publish(first + (yield from agent.mix(own.alpha, 3)))
+
+    first, second = (on_both_engines(protocol(each)) for each in (together, apart))
+    assert estimates_of(first) == pytest.approx(estimates_of(second))
+    assert first.summary.payload_bytes[0] == second.summary.payload_bytes[0]
+
+
+class Halves(simnet.Codec):
+    """Zero is not one of its levels."""
+
+    kind = "own_halves"
+
+    def size(self, count):
+        return count
+
+    def round(self, numbers):
+        return np.floor(numbers) + 0.5
+
+
+@pytest.mark.parametrize("operation", ["exchange", "reduce"])
+def test_a_silent_agent_has_told_nothing(operation):
+    def phase(agent, own):
+        differences, silent = simnet.Differences(Halves()), agent.ids < 0
+        yield from getattr(agent, operation)(own.solve(), differences, where=silent)
+        agent.report("told", np.abs(differences.told).max(axis=(0, 1)))
+
+    assert on_both_engines(protocol(phase, masks=True)).summary.told[0] == 0
+
+
+def test_a_silent_agent_mixes_its_own_value_beside_a_filtered_field():
+    def beside(agent, own):
+        message, codecs = (own.solve(), own.alpha), (simnet.FLOAT64, simnet.Filter())
+        agent.publish((yield from agent.mix(message, 1, codecs, agent.ids > 0))[0])
+
+    def alone(agent, own):
+        agent.publish((yield from agent.mix(own.solve(), where=agent.ids > 0)))
+
+    first, second = (on_both_engines(protocol(each, masks=True)) for each in (beside, alone))
+    assert estimates_of(first) == pytest.approx(estimates_of(second))
+
+
+def test_what_the_root_draws_by_itself_moves_nobodys_later_draws():
+    def phase(agent, own):
+        if agent.is_root:
+            agent.rng.random()
+        before = (yield from agent.broadcast(agent.at_root(own) if agent.is_root else None)).value
+        agent.publish(before.solve() + agent.rng.normal())
+
+    results = on_both_engines(protocol(phase, random=True))
+    assert len(np.unique(estimates_of(results)[:, 0])) == len(results.agents)
+
+
+def test_what_a_protocol_is_given_is_its_own_to_change():
+    def phase(agent, own):
+        if agent.step == 5:
+            agent.link_weights *= 2
+            agent.out_degree += 1
+        down = yield from agent.broadcast(agent.at_root(own.solve()) if agent.is_root else None)
+        down.value[...] = agent.out_degree + agent.sum_over_links(agent.link_weights)
+        agent.publish(down.value)
+
+    results = on_both_engines(protocol(phase), graph={"kind": "ring", "agents": 4})
+    assert estimates_of(results) == pytest.approx(3 + 4 / 3)
+
+
+def test_an_empty_message_is_a_signal():
+    def phase(agent, own):
+        inbox = yield from agent.exchange((None,), where=agent.ids == 0)
+        agent.report("signals", agent.sum_over_links(1.0 * inbox.arrived))
+
+    results = on_both_engines(protocol(phase, masks=True), graph={"kind": "ring", "agents": 4})
+    assert results.agents.signals.tolist() == [0, 1, 0, 1]
+
+
+def test_a_figure_that_is_all_rounding_is_no_disagreement():
+    def phase(agent, own):
+        mixed = yield from agent.mix(own)
+        agent.report("condition", np.linalg.cond(np.moveaxis(mixed.beta, (0, 1), (-2, -1))))
+
+    wide = {"kind": "linear", "theta": {"shape": [1, 200]}}
+    summary = final(small(protocol=protocol(phase), data=wide, steps=100, record_every=100))
+    assert 1 < summary.condition < 1e6
+
+
+def test_a_branching_protocol_with_its_own_generator_is_refused():
+    def phase(agent, own):
+        agent.publish(filled(agent, np.random.default_rng().normal()))
+
+    with pytest.raises(simnet.InputError, match=r"on one run and .* on another"):
+        simnet.run(small(protocol=protocol(phase, branches=True)))
+
+
+def test_a_protocol_that_first_publishes_late_is_checked_too():
+    class Late(simnet.Protocol):
+        kind = "own_late"
+
+        def run(self, agent):
+            for step in range(50, agent.steps + 1, 50):
+                up = yield from agent.reduce((yield from agent.observe_until(step)))
+                if agent.is_root:  # On the batched engine, that is everyone.
+                    agent.publish(up.total)
+
+    assert "no single answer" in failure(small(protocol=Late(), steps=300))
+
+
+@pytest.mark.parametrize(
+    "codec", [{"kind": "significant", "bits": 6}, {"kind": "shared_exponent", "bits": 10}], ids=str
+)
+def test_the_engines_break_ties_alike_on_whole_numbers(codec, tmp_path):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.integers(0, 6, (360, 2)), columns=["u", "v"])
+    table["y"] = 2 * table.u - table.v + rng.integers(-2, 3, 360)
+    table.to_csv(path := tmp_path / "whole.csv", index=False)
+    on_both_engines(
+        {"kind": "consensus", "rounds": 4, "period": 10, "codec": codec},
+        data={"kind": "table", "path": path, "features": ["u", "v"], "response": "y"},
+        graph={"kind": "grid", "agents": 6},
+        steps=60,
+    )

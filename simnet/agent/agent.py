@@ -12,7 +12,7 @@ data decide who talks, pass a mask (agents, replicates) as `where`.
 from collections.abc import Generator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -35,14 +35,17 @@ from simnet.schema.randomness import Purpose, generator
 from simnet.schema.units import NANOSECONDS, NEVER
 
 Field = TypeVar("Field", Sums, Array)
-Own = TypeVar("Own", bound=Array | Likelihood)
+Own = TypeVar("Own", bound=Array | Sums | Likelihood)
 
 _MAX_INBOX_BYTES = 2 * 10**9
 
 
 @dataclass(frozen=True)
 class Received(Generic[Message]):
-    """`value` is zero unless it `arrived`. `sent` is one's own message, as receivers decode it."""
+    """`value` is zero unless it `arrived`. `sent` is one's own message, as receivers decode it.
+
+    After a broadcast only the root has sent one, and the others have None.
+    """
 
     value: Message
     arrived: Array
@@ -68,6 +71,7 @@ class Agent:
         self._experiment, self._network, self._stream = experiment, network, stream
         self._transport, self._observer, self._part = transport, observer, transport.part
         self.slips = Slips()
+        self._chance = Chance(world.seed, stream.replicates, transport)
         self._last: tuple[Codings, object, Layout] | None = None
         #: The last step of the run, the seconds between two, and the step last observed.
         self.steps, self.step_time, self.step = world.steps, world.step_time / NANOSECONDS, 0
@@ -81,7 +85,7 @@ class Agent:
         self.reliable = not network.has_deadlines
         #: Each agent's number, and how many neighbours it sends to, as columns.
         self.ids = np.arange(agents.start, agents.stop)[:, None]
-        self.out_degree = network.topology.out_degree[agents, None]
+        self.out_degree = network.topology.out_degree[agents, None].copy()
         self._incoming = slice(*network.topology.first_in[[agents.start, agents.stop]].tolist())
         self._all_arrived = np.ones((self._incoming.stop - self._incoming.start, 1), bool)
         #: The step last asked for, and the first that the stream must still keep.
@@ -101,7 +105,7 @@ class Agent:
     @cached_property
     def link_weights(self) -> Array:
         """The weight W_ij of each incoming link, as a column."""
-        return self._network.weights.on_links[self._incoming, None]
+        return self._network.weights.on_links[self._incoming, None].copy()
 
     @property
     def rho(self) -> Interval:
@@ -131,7 +135,9 @@ class Agent:
         whole: Any = own
         if isinstance(own, Likelihood):
             return whole.part(self._root, slice(None))
-        return own if whole.shape[-2] == 1 else whole[..., self._root, :]
+        return on_numbers(
+            lambda each: each if each.shape[-2] == 1 else each[..., self._root, :], own
+        )
 
     # Data.
 
@@ -184,10 +190,6 @@ class Agent:
         replicate = self._stream.replicates[self._part[1].start]
         return generator(self._experiment.world.seed, Purpose.PROTOCOL, replicate, self.index)
 
-    @cached_property
-    def _chance(self) -> Chance:
-        return Chance(self._experiment.world.seed, self._stream.replicates, self._transport)
-
     # Who takes part.
 
     @operation
@@ -238,7 +240,9 @@ class Agent:
         In the result, an axis over incoming links takes the place of the agent axis.
         """
         layout, talks = self._layout(value, codec), self._mask(where)
-        sent = layout.round(self._encode(layout, value, codec, talks), self._dither(layout))
+        sent = layout.round(self._encode(layout, value, codec), self._dither(layout))
+        if layout.has_filters and talks is not None:  # They must not count what was never sent.
+            sent = np.where(talks | ~layout.filtered_rows, sent, 0)
         heard, arrived = yield from self._hop(layout, sent, talks)
         inbox = layout.filtered(layout.unpack(heard), codec, "incoming")
         return Received(inbox, arrived, layout.filtered(layout.unpack(sent), codec, "delivered"))
@@ -267,10 +271,10 @@ class Agent:
                 heard, arrived = yield from self._hop(layout, state, talks)
                 state = rule.combine(self, state, heard, arrived)
             else:
-                inbox = yield from self.exchange(state, codec, talks)
-                state = state + (
-                    rule.combine(self, inbox.sent, inbox.value, inbox.arrived) - inbox.sent
-                )
+                inbox = yield from self.exchange(layout.unpack(state), codec, talks)
+                sent = layout.pack(inbox.sent, self.batch)
+                heard = layout.pack(inbox.value, (len(inbox.arrived), self.batch[1]))
+                state = state + (rule.combine(self, sent, heard, inbox.arrived) - sent)
         return layout.unpack(state)
 
     def _hop(
@@ -319,7 +323,7 @@ class Agent:
         An agent outside `where` adds nothing, and sends only if it has something to relay.
         """
         layout, talks = self._layout(value, codec), self._mask(where)
-        sent, chance = self._encode(layout, value, codec, talks), self._dither(layout)
+        sent, chance = self._encode(layout, value, codec), self._dither(layout)
         if talks is not None:
             sent, talks = np.where(talks, sent, 0), np.broadcast_to(talks, self._mask_shape).copy()
         totals = sent.copy()
@@ -327,6 +331,7 @@ class Agent:
             passed = held = totals[:, hop.senders]
             if held.size and not layout.exact:
                 passed = layout.round(held, None if chance is None else chance[:, hop.senders])
+                passed = passed if talks is None else np.where(talks[hop.senders], passed, 0)
                 sent[:, hop.senders] -= held - passed
             heard = yield from self._transport.carry(
                 hop, passed, None if talks is None else talks[hop.senders]
@@ -358,20 +363,20 @@ class Agent:
         if self.is_root:
             layout, talks = self._layout(value, codec), self._mask(where)
             has[self._root] = True if talks is None else self.at_root(talks)
-            numbers = self._encode(layout, value, codec, has[self._root], (1, self.batch[1]))
+            numbers = self._encode(layout, value, codec, (1, self.batch[1]))
             chance = self._dither(layout)
             numbers = layout.round(numbers, None if chance is None else self.at_root(chance))
         for hop in self._transport.open(self._network.down, layout, masked):
             if heard := (yield from self._transport.carry(hop, numbers, has[hop.senders])):
                 layout, numbers = heard.layout, heard.numbers
                 has[hop.listeners] = True if heard.arrived is None else heard.arrived
-        if not self.is_root:
-            self._dither(layout)  # To keep one's draws in step with the root's.
-        arrived, everyone = np.broadcast_to(has, self.batch), (layout.count, *self.batch)
-        copies = np.broadcast_to(numbers, everyone) if has.all() else np.where(arrived, numbers, 0)
+        self._chance.regroup()
+        arrived, sent = np.broadcast_to(has, self.batch), None
+        copies = np.where(arrived, numbers, 0)
         inbox = layout.filtered(layout.unpack(copies), codec, "incoming")
-        sent = layout.filtered(layout.unpack(self.at_root(copies)), codec, "delivered")
-        return Received(inbox, arrived, sent)
+        if self.is_root:
+            sent = layout.filtered(layout.unpack(self.at_root(copies).copy()), codec, "delivered")
+        return Received(inbox, arrived, cast(Message, sent))
 
     @cached_property
     def _mask_shape(self) -> tuple[int, int]:
@@ -391,16 +396,9 @@ class Agent:
         return self._last[2]
 
     def _encode(
-        self,
-        layout: Layout,
-        value: Any,
-        codec: Codings,
-        talks: Array | None,
-        batch: tuple[int, int] | None = None,
+        self, layout: Layout, value: Any, codec: Codings, batch: tuple[int, int] | None = None
     ) -> Array:
-        numbers = layout.pack(layout.filtered(value, codec, "outgoing"), batch or self.batch)
-        # A filter must not count as delivered what was never sent.
-        return np.where(talks, numbers, 0) if layout.has_filters and talks is not None else numbers
+        return layout.pack(layout.filtered(value, codec, "outgoing"), batch or self.batch)
 
     def _dither(self, layout: Layout) -> Array | None:
         return self._chance.random((layout.count, *self.batch)) if layout.random else None

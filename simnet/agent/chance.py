@@ -1,6 +1,7 @@
 """Random numbers for many agents and replicates at once, the same on every transport."""
 
 import math
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -12,6 +13,7 @@ from simnet.schema.randomness import Purpose, stream_keys, substreams, uniform
 
 Size = tuple[int, ...] | None
 
+_BETWEEN_BROADCASTS = 2**32
 _REMEDY = "For single numbers and all of NumPy's Generator, set branches = True."
 
 
@@ -22,20 +24,34 @@ class Chance:
     """
 
     def __init__(self, seed: int, replicates: range, transport: Transport) -> None:
-        agents, columns = transport.part
-        self._keys = stream_keys(seed, Purpose.PROTOCOL, agents.stop, replicates[columns])[agents]
-        self._transport, self._step = transport, 0
-        self._draws: Array = np.zeros((1, 1), int)
+        self._seed, self._replicates, self._transport, self._step = seed, replicates, transport, 0
+        self._draws: Array | int = 0
+
+    @cached_property
+    def _keys(self) -> Array:
+        agents, columns = self._transport.part
+        replicates = self._replicates[columns]
+        return stream_keys(self._seed, Purpose.PROTOCOL, agents.stop, replicates)[agents]
+
+    def regroup(self) -> None:
+        """After a broadcast all read on from one place, whatever the root drew by itself."""
+        self._advance(_BETWEEN_BROADCASTS - self._position() % _BETWEEN_BROADCASTS)
+
+    def _position(self) -> Array | int:
+        return self._draws if self._transport.step == self._step else 0
+
+    def _advance(self, draws: Array | int) -> None:
+        only = self._transport.only
+        self._draws = self._position() + (draws if only is None else draws * only)
+        self._step = self._transport.step
 
     def random(self, size: Size = None) -> Array:
         batch = self._keys.shape
         size = batch if size is None else size
         if not isinstance(size, tuple) or size[-2:] != batch:
             raise ProtocolError(f"The size of a draw must end in agent.batch. {_REMEDY}")
-        step, only = self._transport.step, self._transport.only
-        draws = self._draws * (step == self._step)
-        self._step, self._draws = step, draws + (1 if only is None else only)
-        keys = substreams(substreams(self._keys, step), draws)
+        keys = substreams(substreams(self._keys, self._transport.step), self._position())
+        self._advance(1)
         return uniform(keys, np.arange(math.prod(size[:-2]))[:, None, None]).reshape(size)
 
     def uniform(self, low: Array | float = 0, high: Array | float = 1, size: Size = None) -> Array:

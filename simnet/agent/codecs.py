@@ -1,4 +1,4 @@
-"""How numbers become bytes. The ledger charges the length of the real encoding."""
+"""What a number costs in bytes, and how it is rounded on the way."""
 
 from abc import abstractmethod
 from typing import Annotated, ClassVar

@@ -46,7 +46,8 @@ class Layout:
         self._container = type(message) if isinstance(message, tuple) else None
         fields = message if self._container else (message,)
         chains = _chains(codings, self._container, len(fields))
-        self.has_filters = any(len(chain) > 1 for chain in chains)
+        self._filtered = [len(chain) > 1 for chain in chains]
+        self.has_filters = any(self._filtered)
         #: Of each field: its rows in the block, its shape, and its codec.
         self._fields: list[tuple[slice, Any, Codec]] = []
         self.count = self.size = 0
@@ -67,6 +68,11 @@ class Layout:
         self.exact = not self._rounded
         self.random = any(codec.random for _, codec in self._rounded)
 
+    @property
+    def filtered_rows(self) -> Array:
+        counts = [rows.stop - rows.start for rows, _, _ in self._fields]
+        return np.repeat(self._filtered, counts)[:, None, None]
+
     def pack(self, message: Any, batch: tuple[int, int]) -> Array:
         """A copy, so that the sender cannot change a message in flight."""
         numbers = np.empty((self.count, *batch))
@@ -81,7 +87,7 @@ class Layout:
         if self.exact:
             return numbers
         parts = [
-            codec.round(numbers[rows])
+            codec.round(_with_exact_ties(numbers[rows], codec))
             if chance is None
             else codec.round_at_random(numbers[rows], chance[rows])
             for rows, codec in self._rounded
@@ -118,6 +124,18 @@ class Layout:
 
     def _join(self, fields: list[Any]) -> Any:
         return getattr(self._container, "_make", tuple)(fields) if self._container else fields[0]
+
+
+def _with_exact_ties(numbers: Array, codec: Codec) -> Array:
+    """Without their last 16 bits, which depend on the order in which a transport adds.
+
+    Means of whole numbers often fall halfway between two levels, where those bits would decide.
+    """
+    if codec.size(len(numbers)) > 4 * len(numbers) + 2:  # It may keep some of them.
+        return numbers
+    bits = numbers.view(np.int64) + 2**15
+    bits &= -(2**16)
+    return bits.view(float)
 
 
 def on_numbers(function: Callable[[Array], Array], field: Any) -> Any:

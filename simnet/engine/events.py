@@ -130,9 +130,8 @@ class EventTransport(SimulatedTransport, Mailbox):
         rows = operation.board.take(operation.route.sender[hop.incoming], axis=0)
         certain = sent.begins is None and sent.active is None
         arrived = None if certain else sent.arrival[hop.incoming] < NEVER
-        return Heard(
-            layout, rows.reshape(-1, layout.count, self._replicates).swapaxes(0, 1), arrived
-        )
+        heard = rows.reshape(len(rows), layout.count, self._replicates).swapaxes(0, 1)
+        return Heard(layout, heard, arrived)
 
     def shortcut(
         self, value: Sums | Array, layout: Layout, rounds: int, talks: Array | None

@@ -19,6 +19,14 @@ from simnet.study.running import describe
 
 _CELLS_OF_A_KIND = 3
 _AGENTS, _PHASES, _STEPS, _ROUNDS = 30, 8, 60, 4
+#: A protocol with a schedule of its own may publish nothing in its first phases.
+_UNTIL_PUBLISHED = 1, 128, 2048
+#: A figure this large, such as the condition number of a few samples, divides by rounding error.
+_MOSTLY_ROUNDING = 1e12
+_BATCHED_RULES = (
+    "To branch on data, set branches = True. Otherwise treat the last two axes of every array "
+    "alike, and let all agents draw in the same order, with"
+)
 
 
 def own_kinds(cell: Cell) -> tuple[type, ...]:
@@ -36,16 +44,20 @@ def check_plugins(cells: Sequence[Cell]) -> None:
             by_kinds.setdefault(kinds, {})[cell.run_key] = cell
     for alike in map(list, map(dict.values, by_kinds.values())):
         for number in {round(i) for i in np.linspace(0, len(alike) - 1, _CELLS_OF_A_KIND)}:
-            if experiment := _shortened(alike[number]):
-                _check(experiment)
+            cell = alike[number]
+            for at_least in _UNTIL_PUBLISHED:
+                experiment = _shortened(cell, min(at_least, cell.world.steps))
+                if not experiment or _check(experiment) or at_least >= cell.world.steps:
+                    break
 
 
-def _shortened(cell: Cell) -> Experiment | None:
+def _shortened(cell: Cell, at_least: int) -> Experiment | None:
     """The first phases. A large graph gives way to a small one, if the protocol accepts that."""
     protocol, world = cell.scenario.protocol, cell.world
     phases = list(islice(protocol.phases(world.steps), _PHASES))
     steps = min(phases[-1], max(phases[:3][-1], _STEPS))
     steps = min(steps, 4 * _STEPS + 10 * world.model.size) if protocol.fits_rows else steps
+    steps = max(steps, at_least)
     if world.agents > _AGENTS:
         kind = "linear" if world.model.has_sums else world.model.name
         small = {
@@ -63,8 +75,8 @@ def _shortened(cell: Cell) -> Experiment | None:
     return Experiment(world, cell.network, with_rounds(protocol, _ROUNDS), (steps,), "agents")
 
 
-def _check(experiment: Experiment) -> None:
-    """What fails on both engines is left to fail in the study, which names the cell."""
+def _check(experiment: Experiment) -> bool:
+    """Whether it published. What fails on both engines is left to the study to report."""
     protocol, published = experiment.protocol, []
 
     def run(engine: Engine, replicates: range) -> Columns | str:
@@ -76,37 +88,43 @@ def _check(experiment: Experiment) -> None:
         published.append(simulations[0].recorder.has_published)
         return outcome.by_replicate
 
-    alone = [run("agents", range(r, r + 1)) for r in range(1 if protocol.branches else 2)]
+    alone = [run("agents", range(r, r + 1)) for r in range(2)]
     if published and not any(published):
         (keys := Keys()).of(protocol)
         if "publish" not in keys.code.names and keys.code.homes and not keys.code.doubt:
             raise InputError(
                 f"{protocol.kind} never calls agent.publish, so it has no estimate.", "protocol"
             )
-    if protocol.branches:
-        return
-    together = run("batched", range(3))
+    together = run("agents", range(2)) if protocol.branches else run("batched", range(3))
     # One replicate may differ by a tie in rounding.
-    differences = [_difference(each, together, r) for r, each in enumerate(alone)]
+    ways = (
+        ("one run", "another") if protocol.branches else ("the agents engine", "the batched engine")
+    )
+    differences = [_difference(each, together, r, ways) for r, each in enumerate(alone)]
     if all(differences):
+        remedy = "Keep no state between runs, and draw" if protocol.branches else _BATCHED_RULES
         raise InputError(
-            f"{protocol.kind} gives no single answer, since {differences[0]}. Treat the last two "
-            "axes of every array alike, and draw random numbers only from agent.rng (in a codec, "
-            "by round_at_random). To branch on data, set branches = True.",
+            f"{protocol.kind} gives no single answer, since {differences[0]}. {remedy} random "
+            "numbers only from agent.rng (in a codec, by round_at_random).",
             "protocol",
         )
+    return any(published)
 
 
-def _difference(alone: Columns | str, together: Columns | str, replicate: int) -> str | None:
+def _difference(
+    alone: Columns | str, together: Columns | str, replicate: int, ways: tuple[str, str]
+) -> str | None:
     if isinstance(alone, str) and isinstance(together, str):
         return None
     if isinstance(alone, str) or isinstance(together, str):
-        engine, problem = ("agents", alone) if isinstance(alone, str) else ("batched", together)
-        return f"only the {engine} engine fails, with {str(problem).removesuffix('.')}"
+        way, problem = (ways[0], alone) if isinstance(alone, str) else (ways[1], together)
+        return f"only {way} fails, with {str(problem).removesuffix('.')}"
     if not alone["error"] < 1e6 * (1 + alone["pooled_error"]):
         return None  # Divergence amplifies rounding.
     for name in (name for name in alone if name in together):
         first, second = alone[name][0], together[name][replicate]
+        if min(abs(first), abs(second)) > _MOSTLY_ROUNDING:
+            continue
         if not np.isclose(first, second, 1e-4, 1e-7 * (1 + alone["error"][0]), equal_nan=True):
-            return f"its {name} is {first:.6g} on the agents engine and {second:.6g} on batched"
+            return f"its {name} is {first:.6g} on {ways[0]} and {second:.6g} on {ways[1]}"
     return None
