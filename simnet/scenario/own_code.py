@@ -118,8 +118,8 @@ class OwnCode:
         kind = type(value)
         if kind in (list, tuple):
             return [kind.__name__, *value]
-        if kind in (set, frozenset):  # Any order is safe; one that recurs lets work be reused.
-            return [kind.__name__, *sorted(value, key=repr)]
+        if kind in (set, frozenset):  # Their own order differs from process to process.
+            return [kind.__name__, *sorted(value, key=lambda item: [*self._words(item, {})])]
         if kind in (dict, MappingProxyType):
             return [kind.__name__, *value.items()]
         if isinstance(value, ModuleType):
