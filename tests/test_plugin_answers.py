@@ -758,12 +758,12 @@ def test_a_protocol_that_first_publishes_late_is_checked_too():
         kind = "own_late"
 
         def run(self, agent):
-            for step in range(50, agent.steps + 1, 50):
+            for step in range(3000, agent.steps + 1, 3000):
                 up = yield from agent.reduce((yield from agent.observe_until(step)))
                 if agent.is_root:  # On the batched engine, that is everyone.
                     agent.publish(up.total)
 
-    assert "no single answer" in failure(small(protocol=Late(), steps=300))
+    assert "no single answer" in failure(small(protocol=Late(), steps=3000))
 
 
 @pytest.mark.parametrize(

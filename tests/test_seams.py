@@ -5,6 +5,7 @@ import pytest
 from support import both_engines, cell_of, dense_weights, estimates_of, samples_of, small
 
 import simnet
+from simnet.data.glm import Logistic
 from simnet.data.linear import Linear
 from simnet.engine.metrics import METRICS, Metric
 from simnet.estimation import sums
@@ -29,7 +30,6 @@ class Slotted(Dedicated):
     """A transmission starts only on a multiple of `slot` seconds."""
 
     kind = "slotted_for_tests"
-    repeats = False
     slot: float
 
     def transmit(self, air, sent, part, ready, talks):
@@ -205,3 +205,44 @@ def test_cells_that_publish_the_same_sums_share_their_solves(monkeypatch):
     assert solves(period=[10]) == 4 * 3
     assert solves(period=[1, 2, 5, 10]) == 4 * 3
     assert solves(period=[1, 2, 5, 10], rounds=[2, 3]) == 4 * 4
+
+
+class Jammed(Dedicated):
+    kind = "jammed_for_tests"
+
+    def transmit(self, air, sent, part, ready, talks):
+        arrivals = super().transmit(air, sent, part, ready, talks)
+        sent.block(part, np.ones(arrivals.shape, bool))
+        return arrivals
+
+
+class DeclaredJammed(Jammed):
+    kind = "declared_jammed_for_tests"
+    loses = True
+
+
+@both_engines
+def test_what_a_medium_blocks_is_not_heard(engine):
+    with pytest.raises(simnet.CellsFailed, match="must set loses = True"):
+        simnet.run(small(link={"medium": Jammed()}), engine=engine)
+    summary = simnet.run(
+        small(link={"medium": DeclaredJammed(), "timeout": 1}), engine=engine
+    ).summary
+    assert summary.delivered[0] == 0
+    assert summary.error[0] == pytest.approx(summary.local_error[0])
+
+
+def test_a_medium_that_waits_needs_a_timeout_under_loss():
+    link = {"medium": Slotted(slot=0.3), "loss": 1e-12}
+    with pytest.raises(simnet.InputError, match=r"link\.timeout: is missing"):
+        simnet.run(small(link=link))
+    assert simnet.run(small(link=link | {"timeout": 1})).summary.dropped[0] == 0
+
+
+def test_a_model_of_ones_own_has_sums_only_for_least_squares():
+    class Own(simnet.Model):
+        def baselines(self, stream):
+            raise NotImplementedError
+
+    sources = Linear(theta=[1, 2]), Logistic(theta=[1, 2])
+    assert [Own(each.build(["a"], 0)).has_sums for each in sources] == [True, False]

@@ -133,7 +133,7 @@ def _with_exact_ties(numbers: Array, codec: Codec) -> Array:
     """
     if codec.size(len(numbers)) > 4 * len(numbers) + 2:  # It may keep some of them.
         return numbers
-    bits = numbers.view(np.int64) + 2**15
+    bits = np.asarray(numbers, float).view(np.int64) + 2**15
     bits &= -(2**16)
     return bits.view(float)
 

@@ -8,8 +8,6 @@ from simnet.schema.base import Array
 
 
 class Glm(Model):
-    has_sums = False
-
     def baselines(self, stream: Stream) -> Baselines:
         return _Fitted(stream)
 

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from simnet.data.source import Source
 from simnet.data.stream import Stream
+from simnet.estimation.families import GAUSSIAN
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
 
@@ -35,8 +36,6 @@ class Baselines(ABC):
 class Model(ABC):
     """A source names its own as `Source.model`; otherwise it follows from the family."""
 
-    #: Whether α and β hold all that the samples say. If not, workers keep their rows.
-    has_sums: ClassVar[bool] = True
     #: Whether an estimate that is held changes with time, by `aged`.
     ages: ClassVar[bool] = False
 
@@ -44,6 +43,8 @@ class Model(ABC):
         self.source, self.name = source, source.family.name
         self.outputs, self.features = self.shape = source.theta.shape
         self.size = self.outputs * self.features
+        #: Whether α and β hold all that the samples say. If not, workers keep their rows.
+        self.has_sums = source.family == GAUSSIAN
         self.has_gaussian_features = source.limits is not None
         #: What agents and the planner may know, unless the scenario says.
         self.known = source.limits or Assume()

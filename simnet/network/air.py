@@ -10,7 +10,7 @@ from simnet.network.framing import Framing
 from simnet.network.network import Network
 from simnet.network.routes import Route
 from simnet.schema.base import Array
-from simnet.schema.errors import SimnetError
+from simnet.schema.errors import ProtocolError, SimnetError
 from simnet.schema.units import NEVER
 
 #: Lone messages are numbered from here, clear of the collective operations.
@@ -101,6 +101,8 @@ class Air:
         when the message would have come.
         """
         arrival = known = self._medium.transmit(self, sent, part, ready, talks)
+        if not self.network.has_deadlines and _withheld(sent, part, talks):
+            raise ProtocolError("A medium that blocks or silences messages must set loses = True.")
         if sent.active is not None:
             arrival = np.where(sent.active[part], arrival, NEVER)
         if sent.blocked is not None:
@@ -114,6 +116,11 @@ class Air:
         if not sent.unplaced:
             self.log(sent)
         return known
+
+
+def _withheld(sent: Transmissions, part: Array | slice, talks: Array | None) -> bool:
+    silenced = sent.active is not None and np.any(~sent.active[part] & (talks is None or talks))
+    return bool(silenced or (sent.blocked is not None and sent.blocked[part].any()))
 
 
 def check_time(time: int) -> None:

@@ -1,7 +1,7 @@
 """When a transmission starts, and whether it is heard."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,16 @@ class Medium(Kind):
 
     #: Whether, without loss, jitter or faults, an idle network times every phase alike.
     repeats: ClassVar[bool] = False
+    #: Whether it may block or silence a message, so that receivers need deadlines.
+    loses: ClassVar[bool] = False
+    #: Whether a message may wait for more than its own link, which no default timeout allows for.
+    waits: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """What a parent declares of its `transmit` does not hold for another."""
+        super().__init_subclass__(**options)
+        if "transmit" in vars(cls):
+            cls.repeats, cls.waits = vars(cls).get("repeats", False), vars(cls).get("waits", True)
 
     @abstractmethod
     def transmit(
@@ -41,7 +51,7 @@ class Dedicated(Medium):
     """
 
     kind = "dedicated"
-    repeats = True
+    repeats, waits = True, False
 
     def transmit(
         self,

@@ -11,7 +11,7 @@ from simnet.network.routes import Route
 from simnet.network.spanning_tree import SpanningTree
 from simnet.network.topology import Topology
 from simnet.network.weights import Weights
-from simnet.schema.errors import ProtocolError
+from simnet.schema.errors import InputError, ProtocolError
 
 
 class Network:
@@ -20,8 +20,12 @@ class Network:
     ) -> None:
         self.table, self.faults, self._weights, self._root = table, faults, weights, root
         self.topology: Topology = table.topology
+        link = table.link
         #: Deadlines apply throughout a run that has any loss or fault, and otherwise never.
-        self.has_deadlines = table.lossy or faults is not None
+        self.has_deadlines = table.lossy or link.medium.loses or faults is not None
+        if self.has_deadlines and link.medium.waits and link.timeout is None:
+            problem = f"is missing. The default does not allow for the waits of {link.medium.kind}."
+            raise InputError(problem, "link", "timeout")
         self.random = table.random or bool(faults and faults.churns)
         self._framings: dict[tuple[Route, int], Framing] = {}
 

@@ -20,7 +20,7 @@ from simnet.study.running import describe
 _CELLS_OF_A_KIND = 3
 _AGENTS, _PHASES, _STEPS, _ROUNDS = 30, 8, 60, 4
 #: A protocol with a schedule of its own may publish nothing in its first phases.
-_UNTIL_PUBLISHED = 1, 128, 2048
+_UNTIL_PUBLISHED = tuple(16**power for power in range(9))
 #: A figure this large, such as the condition number of a few samples, divides by rounding error.
 _MOSTLY_ROUNDING = 1e12
 _BATCHED_RULES = (
