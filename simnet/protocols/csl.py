@@ -38,11 +38,9 @@ class Csl(InRounds):
         while (yield from rounds.goes_on()):
             total = yield from rounds.gather(data.at(rounds.theta, rounds.asked, hessian=False))
             pooled = total.gradient / np.maximum(total.rows, 1) if total else None
-            mean = (
-                (yield from self._mean_solution(agent, data, rounds, pooled))
-                if self.average
-                else None
-            )
+            mean = None
+            if self.average:
+                mean = yield from self._mean_solution(agent, data, rounds, pooled)
             if total and pooled is not None:  # On the coordinator.
                 own, theta = agent.at_root(data), agent.at_root(rounds.theta)
                 solution, solved = mean or self._surrogate(own, theta, pooled)[:2]

@@ -49,12 +49,10 @@ class Newton(InRounds):
             elif pilot.curvature is not None:
                 curvature = pilot.curvature * total.rows
             else:
-                curvature = (
-                    agent.at_root(data).mean_hessian(agent.at_root(rounds.theta)) * total.rows
-                )
-            rounds.take(
-                Step(*solve_definite(curvature, total.gradient), total.gradient, curvature), total
-            )
+                own, theta = agent.at_root(data), agent.at_root(rounds.theta)
+                curvature = own.mean_hessian(theta) * total.rows
+            step, solved = solve_definite(curvature, total.gradient)
+            rounds.take(Step(step, solved, total.gradient, curvature), total)
 
     @model_validator(mode="after")
     def _one_codec(self) -> Self:
