@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from simnet.network.spanning_tree import SpanningTree
-from simnet.network.topology import Topology
+from simnet.network.topology import Topology, places_of_each
 from simnet.schema.base import Array
 
 Direction = Literal["uplink", "downlink", "peer"]
@@ -94,11 +94,6 @@ class Route:
         """For each agent by itself. On a tree, it listens and then sends."""
         agents, oneself, nobody = self.topology.agents, np.zeros(1, int), np.zeros(0, int)
 
-        def by(ends: Array) -> list[Array]:
-            return np.split(
-                np.argsort(ends, kind="stable"), np.bincount(ends, None, agents).cumsum()[:-1]
-            )
-
         def own(outgoing: Array, incoming: Array) -> list[Hop]:
             heard = slice(int(incoming[0]), int(incoming[-1]) + 1) if len(incoming) else slice(0)
             if self.direction == "peer":
@@ -107,7 +102,8 @@ class Route:
             sends = [Hop(outgoing, oneself, slice(0), nobody, nobody)] * bool(len(outgoing))
             return listens + sends
 
-        return list(map(own, by(self.sender), by(self.receiver)))
+        by_agent = (places_of_each(ends, agents) for ends in (self.sender, self.receiver))
+        return list(map(own, *by_agent))
 
 
 class Hop(NamedTuple):

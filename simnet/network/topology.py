@@ -22,6 +22,12 @@ def check_size(agents: int, links: float) -> None:
         )
 
 
+def places_of_each(labels: Array, count: int) -> list[Array]:
+    """For each of the labels 0 to count − 1, where it stands, in rising order."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
 @dataclass(frozen=True, eq=False)
 class Topology:
     """Agents and one-way links, sorted by receiver and then by sender. An edge is two links.
@@ -80,7 +86,7 @@ class Topology:
 
     @cached_property
     def links_out(self) -> list[Array]:
-        return np.split(np.argsort(self.sender, kind="stable"), np.cumsum(self.out_degree)[:-1])
+        return places_of_each(self.sender, self.agents)
 
     @cached_property
     def reverse(self) -> Array:
@@ -146,8 +152,8 @@ class Topology:
         from scipy.sparse import coo_array, csgraph
 
         links = coo_array((np.ones(self.links), (self.sender, self.receiver)), (self.agents,) * 2)
-        _, part = csgraph.connected_components(links, connection="strong")
-        groups = np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
+        count, part = csgraph.connected_components(links, connection="strong")
+        groups = places_of_each(part, count)
         return sorted(groups, key=lambda group: (-len(group), group[0]))
 
     def noting(self, *notes: str) -> "Topology":
