@@ -12,6 +12,10 @@ from simnet.network.network import Network
 Engine = Literal["agents", "batched"]
 
 
+def replicates_differ(world: World, network: Network, needs: Needs) -> bool:
+    return world.source.random or network.random or needs.random
+
+
 @dataclass(frozen=True, eq=False)
 class Experiment:
     """A protocol in a world, on a network. It yields a cell for each of `stops`."""
@@ -31,8 +35,7 @@ class Experiment:
 
     @cached_property
     def random(self) -> bool:
-        """Whether replicates differ."""
-        return self.world.source.random or self.network.random or self.needs.random
+        return replicates_differ(self.world, self.network, self.needs)
 
     @cached_property
     def shares_events(self) -> bool:

@@ -24,7 +24,6 @@ class Needs(NamedTuple):
     """What a protocol needs of the engine, gathered from its declarations."""
 
     branches: bool
-    one_way: bool
     #: It or one of its codecs draws random numbers.
     random: bool
     #: Data or chance decide who talks.
@@ -84,7 +83,6 @@ class Protocol(Kind):
         rounds = keys["rounds"] if isinstance(keys.get("rounds"), int) else 0
         return Needs(
             self.branches,
-            self.one_way,
             random,
             self.uses_masks(),
             self.fits_rows,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from simnet.agent.experiment import replicates_differ
 from simnet.agent.protocol import Situation
 from simnet.agent.world import World
 from simnet.data.source import Source
@@ -87,7 +88,7 @@ class Builder:
             world_key, lambda: World(model, topology.agents, seed, *timing, missed, assume)
         )
         check_limits(scenario, world, network)
-        random = source.random or network.random or needs.random
+        random = replicates_differ(world, network, needs)
         settled["replicates"] = scenario.replicates or (_DEFAULT_REPLICATES if random else 1)
         run_key = digest(world_key, network_key, keys["protocol"], keys["target"])
         return scenario.model_copy(update=settled), world, network, run_key

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simnet.agent.experiment import replicates_differ
 from simnet.engine.metrics import METRICS, SUMMARIES, against, baseline_columns, with_intervals
 from simnet.engine.outcome import DEVIATIONS, REPORTS, Columns, Outcome, merge, stack
 from simnet.scenario.cells import Cell
@@ -184,9 +185,7 @@ def _pooled_ratio(cell: Cell, ratios: Array) -> Array:
 def _margin(deviations: Array, count: int, cell: Cell) -> Array:
     """Half of the 95% interval of a mean, by Student's t. One random replicate gives none."""
     if count == 1:
-        random = (
-            cell.world.source.random or cell.network.random or cell.scenario.protocol.needs().random
-        )
+        random = replicates_differ(cell.world, cell.network, cell.scenario.protocol.needs())
         return np.full_like(deviations, np.nan if random else 0)
     from scipy.special import stdtrit
 
