@@ -463,8 +463,7 @@ class Agent:
 
     @cached_property
     def index(self) -> int:
-        assert self._mailbox
-        return int(self._part[0].start)
+        return int(self._mailbox.part[0].start)
 
     @cached_property
     def _links_out(self) -> dict[int, int]:

@@ -64,7 +64,7 @@ class Transport(ABC):
         return None
 
 
-class Mailbox(ABC):
+class Mailbox(Transport):
     """A transport of one agent may also carry lone messages, and have a clock in nanoseconds."""
 
     @abstractmethod
