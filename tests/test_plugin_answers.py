@@ -780,3 +780,17 @@ def test_the_engines_break_ties_alike_on_whole_numbers(codec, tmp_path):
         graph={"kind": "grid", "agents": 6},
         steps=60,
     )
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int64])
+def test_sums_of_any_type_are_mixed_as_float64(kind):
+    def as_type(chosen):
+        def phase(agent, own):
+            sums = simnet.Sums.of(np.rint(own.alpha), np.rint(own.beta))
+            agent.publish(
+                (yield from agent.mix(sums.like(sums.packed.astype(chosen)), 1, Halves()))
+            )
+
+        return estimates_of(on_both_engines(protocol(phase)))
+
+    assert as_type(kind) == pytest.approx(as_type(float))
