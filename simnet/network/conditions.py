@@ -55,14 +55,10 @@ class Conditions:
 
     def __init__(self, plan: FaultPlan, seed: int, replicates: range) -> None:
         self._plan, self._replicates = plan, len(replicates)
-        agents, count = plan.topology.agents, len(plan.churns)
-        keys = (
-            stream_keys(seed, Purpose.CHURN, count * agents, replicates) if count else np.empty(0)
-        )
-        self._spells = [
-            _Spells(churn, keys[i * agents : (i + 1) * agents])
-            for i, churn in enumerate(plan.churns)
-        ]
+        self._spells: list[_Spells] = []
+        if count := len(plan.churns):
+            keys = stream_keys(seed, Purpose.CHURN, count * plan.topology.agents, replicates)
+            self._spells = list(map(_Spells, plan.churns, np.split(keys, count)))
 
     def _churns_during(self, times: Array) -> Iterator[tuple[_Spells, int, int]]:
         if self._spells:

@@ -8,7 +8,7 @@ from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
 from simnet.network.powers import WeightPowers
 from simnet.network.routes import Route
-from simnet.network.spanning_tree import SpanningTree
+from simnet.network.spanning_tree import SpanningTree, centre
 from simnet.network.topology import Topology
 from simnet.network.weights import Weights
 from simnet.schema.errors import InputError, ProtocolError
@@ -45,19 +45,28 @@ class Network:
     def tree(self) -> SpanningTree:
         if np.any(self.topology.reverse < 0):
             raise ProtocolError("A tree needs two-way links, and this graph has one-way ones.")
-        return SpanningTree.of(self.topology, self._root)
+        root = centre(self.topology) if self._root is None else self._root
+        return SpanningTree(root, *self.topology.search(root))
 
     @cached_property
     def everywhere(self) -> Route:
-        return Route.everywhere(self.topology, self.table.link.broadcast)
+        links = np.arange(self.topology.links)
+        return Route(self.topology, links, np.ones_like(links), shared=self.table.link.broadcast)
 
     @cached_property
     def up(self) -> Route:
-        return Route.up(self.topology, self.tree)
+        """The deepest agents first. Within a level, links to one parent are adjacent."""
+        tree = self.tree
+        child = np.lexsort((tree.parent, -tree.depth))[:-1]
+        links = self.topology.find(child, tree.parent[child])
+        return Route(self.topology, links, tree.height + 1 - tree.depth[child], "uplink")
 
     @cached_property
     def down(self) -> Route:
-        return Route.down(self.topology, self.tree, self.table.link.broadcast)
+        tree = self.tree
+        child = np.argsort(tree.depth, kind="stable")[1:]
+        links = self.topology.find(tree.parent[child], child)
+        return Route(self.topology, links, tree.depth[child], "downlink", self.table.link.broadcast)
 
     @cached_property
     def quickest_link(self) -> Route:

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from simnet.network.spanning_tree import SpanningTree
 from simnet.network.topology import Topology, places_of_each
 from simnet.schema.base import Array
 
@@ -27,26 +26,8 @@ class Route:
     shared: bool = False
 
     @classmethod
-    def everywhere(cls, topology: Topology, broadcast: bool) -> "Route":
-        links = np.arange(topology.links)
-        return cls(topology, links, np.ones_like(links), shared=broadcast)
-
-    @classmethod
     def single(cls, topology: Topology, link: int) -> "Route":
         return cls(topology, np.array([link]), np.array([1]))
-
-    @classmethod
-    def up(cls, topology: Topology, tree: SpanningTree) -> "Route":
-        """The deepest agents first. Within a level, links to one parent are adjacent."""
-        child = np.lexsort((tree.parent, -tree.depth))[:-1]
-        links = topology.find(child, tree.parent[child])
-        return cls(topology, links, tree.height + 1 - tree.depth[child], "uplink")
-
-    @classmethod
-    def down(cls, topology: Topology, tree: SpanningTree, broadcast: bool) -> "Route":
-        child = np.argsort(tree.depth, kind="stable")[1:]
-        links = topology.find(tree.parent[child], child)
-        return cls(topology, links, tree.depth[child], "downlink", broadcast)
 
     @cached_property
     def index(self) -> Array | slice:

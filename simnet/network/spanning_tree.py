@@ -19,11 +19,6 @@ class SpanningTree:
     depth: Array
     parent: Array
 
-    @classmethod
-    def of(cls, topology: Topology, root: int | None = None) -> "SpanningTree":
-        root = centre(topology) if root is None else root
-        return cls(root, *topology.search(root))
-
     @cached_property
     def height(self) -> int:
         return int(self.depth.max())
