@@ -1,6 +1,8 @@
 """Reading the files that users name, and writing files safely."""
 
+import io
 import unicodedata
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import BinaryIO
 
 import charset_normalizer
 
-from simnet.schema.errors import InputError
+from simnet.schema.errors import InputError, listed
 
 MAX_FILE_BYTES = 2 * 10**9
 
@@ -31,6 +33,23 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     if text is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
     return unicodedata.normalize("NFC", str(text))  # So that names which look alike are equal.
+
+
+def read_workbook(path: Path, sheet: str | None) -> list[list[str]]:
+    """Cells as text, numbers with a decimal point. Formulas give the values last saved."""
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(read_bytes(path)), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, OSError):
+        raise InputError(f"{path} is not an xlsx workbook. Save it as xlsx, or as CSV.") from None
+    used = [page.title for page in book.worksheets if any(any(row) for row in page.values)]
+    if sheet is None and len(used) == 1:
+        sheet = used[0]
+    if sheet not in used:
+        raise InputError(f"{path} has data on the sheets [{listed(used)}]. Name one with `sheet`.")
+    book[sheet].reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
+    return [["" if cell is None else str(cell) for cell in row] for row in book[sheet].values]
 
 
 def readable(text: str) -> str:

@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.dtypes import StringDType
 
-from simnet.io.files import read_text
-from simnet.io.workbook import SUFFIXES, workbook_cells
+from simnet.io.files import read_text, read_workbook
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
 
@@ -66,8 +65,8 @@ class Grid:
 
     def __init__(self, path: Path, sheet: str | None = None) -> None:
         self.path = path
-        self._workbook = path.suffix.lower() in SUFFIXES
-        self._cells = workbook_cells(path, sheet) if self._workbook else []
+        self._workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
+        self._cells = read_workbook(path, sheet) if self._workbook else []
         self._utf8 = b"" if self._workbook else read_text(path).encode()
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS
 
