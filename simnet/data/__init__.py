@@ -1,5 +1,5 @@
 """Where samples come from: synthetic models and tables. Importing a kind registers it."""
 
-from simnet.data import glm, linear, system, table
+from simnet.data import glm, linear, table
 
-__all__ = ["glm", "linear", "system", "table"]
+__all__ = ["glm", "linear", "table"]

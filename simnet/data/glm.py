@@ -1,9 +1,8 @@
 """Synthetic logistic, probit, Poisson and exponential data."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -25,8 +24,10 @@ class Generalised(Synthetic):
     theta: Theta
     features: Literal["gaussian", "uniform"] = "gaussian"
 
-    @abstractmethod
-    def family(self, parameters: int) -> families.Family: ...
+    distribution: ClassVar[families.Family]
+
+    def family(self, parameters: int) -> families.Family:
+        return self.distribution
 
     def build(self, agents: Sequence[str], seed: int) -> Source:
         return GeneralisedSource(self, len(agents), seed)
@@ -34,29 +35,24 @@ class Generalised(Synthetic):
 
 class Logistic(Generalised):
     kind = "logistic"
-
-    def family(self, parameters: int) -> families.Family:
-        return families.Logistic()
+    distribution = families.Logistic()
 
 
 class Probit(Generalised):
     kind = "probit"
-
-    def family(self, parameters: int) -> families.Family:
-        return families.Probit()
+    distribution = families.Probit()
 
 
 class Poisson(Generalised):
     kind = "poisson"
-
-    def family(self, parameters: int) -> families.Family:
-        return families.Poisson()
+    distribution = families.Poisson()
 
 
 class Exponential(Generalised):
     """With one parameter the rate is θ^power; with features it is exp(xᵀθ)."""
 
     kind = "exponential"
+    distribution = families.Exponential()
     power: Annotated[Positive, Field(ge=1, le=20)] = 1.0
 
     @model_validator(mode="after")
@@ -70,7 +66,7 @@ class Exponential(Generalised):
 
     def family(self, parameters: int) -> families.Family:
         alone = parameters == 1 and isinstance(self.theta, list)
-        return families.ExponentialRate(self.power) if alone else families.Exponential()
+        return families.ExponentialRate(self.power) if alone else self.distribution
 
 
 class GeneralisedSource(SyntheticSource):
@@ -91,12 +87,10 @@ class GeneralisedSource(SyntheticSource):
             values = np.ones((len(steps), p + 1, self.agents, len(replicates)))
             x, shape = values[:, 1:p], (len(steps), p - 1, self.agents)
             for r, rng in enumerate(for_x):
-                uniform = self._uniform
-                x[..., r] = (
-                    rng.uniform(-half_width, half_width, shape)
-                    if uniform
-                    else rng.standard_normal(shape)
-                )
+                if self._uniform:
+                    x[..., r] = rng.uniform(-half_width, half_width, shape)
+                else:
+                    x[..., r] = rng.standard_normal(shape)
             self.shift_and_scale(x, steps)
             eta = np.einsum("p,tpar->rta", self.theta[0], values[:, :p])
             if grows and np.abs(eta).max() > LARGEST_ETA:

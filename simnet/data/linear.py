@@ -1,14 +1,14 @@
-"""The linear model y = Θx + η with Gaussian features and noise."""
+"""The linear model y = Θx + η with Gaussian features and noise, and Θ given or from a system."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 
-from simnet.data.source import Reader, Samples, Source
+from simnet.data.source import Reader, Samples, Source, check_width
 from simnet.data.synthetic import Synthetic, SyntheticSource, Theta
 from simnet.schema.assumptions import Assume
-from simnet.schema.base import Array, NonNegative
+from simnet.schema.base import Array, Count, Matrix, NonNegative
+from simnet.schema.errors import InputError
 from simnet.schema.randomness import Purpose, generator
 
 
@@ -21,24 +21,53 @@ class GaussianData(Synthetic):
     sigma_noise: NonNegative = 1.0
     drift: NonNegative = 0.0
 
-    @abstractmethod
-    def true_theta(self, seed: int) -> Array: ...
-
-    def build(self, agents: Sequence[str], seed: int) -> Source:
-        return LinearSource(self, len(agents), seed)
-
 
 class Linear(GaussianData):
     kind = "linear"
     theta: Theta
 
-    def true_theta(self, seed: int) -> Array:
-        return self.settled_theta(self.theta, seed)
+    def build(self, agents: Sequence[str], seed: int) -> Source:
+        return LinearSource(self, self.settled_theta(self.theta, seed), len(agents), seed)
+
+
+class System(GaussianData):
+    """One sample is one trajectory of s' = As + Bu, y = Cs + Du, started at rest.
+
+    x stacks the `horizon` inputs, the latest first, and y is the last output plus noise. So Θ is
+    the row of Markov parameters [D, CB, CAB, ..., CA^(horizon − 2)B].
+    """
+
+    kind = "system"
+    A: Matrix
+    B: Matrix
+    C: Matrix
+    D: Matrix | None = None
+    horizon: Count
+
+    def build(self, agents: Sequence[str], seed: int) -> Source:
+        a, b, c = np.array(self.A), np.array(self.B), np.array(self.C)
+        states, inputs, outputs = len(a), b.shape[1], len(c)
+        d = np.zeros((outputs, inputs)) if self.D is None else np.array(self.D)
+        needed = [(states, states), (states, inputs), (outputs, states), (outputs, inputs)]
+        for name, matrix, shape in zip("ABCD", (a, b, c, d), needed, strict=True):
+            if matrix.shape != shape:
+                raise InputError(
+                    "is {} × {}. To fit the others, make it {} × {}.".format(*matrix.shape, *shape),
+                    name,
+                )
+        check_width(outputs, inputs * self.horizon, "horizon")
+        blocks, response = [d], b
+        for _ in range(self.horizon - 1):
+            if np.abs(response).max() > 1e50:
+                raise InputError("the system's response overflows. Shorten it.", "horizon")
+            blocks.append(c @ response)
+            response = a @ response
+        return LinearSource(self, np.hstack(blocks), len(agents), seed)
 
 
 class LinearSource(SyntheticSource):
-    def __init__(self, data: GaussianData, agents: int, seed: int) -> None:
-        super().__init__(data, data.true_theta(seed), agents, seed)
+    def __init__(self, data: GaussianData, theta: Array, agents: int, seed: int) -> None:
+        super().__init__(data, theta, agents, seed)
         self.sigma_noise, self.drift = data.sigma_noise, data.drift
         self.drifts = data.drift > 0
         self.limits = Assume(
