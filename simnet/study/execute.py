@@ -215,16 +215,10 @@ def _compute(
     varied: Sequence[str],
 ) -> dict[Cell, str]:
     """Fill the store. Returns what went wrong, by cell. `twins` are the cells of each entry."""
-    reused = 0
-
-    def stored(cell: Cell) -> list[range]:
-        nonlocal reused
-        ranges = store.ranges(keys[cell], cell.replicates)
-        reused += sum(map(len, ranges))
-        return ranges
-
+    cells = [cell for group in groups for cell in group.cells]
+    stored = {cell: store.ranges(keys[cell], cell.replicates) for cell in cells}
     tasks = make_tasks(groups, stored)
-    if reused:
+    if reused := sum(len(chunk) for chunks in stored.values() for chunk in chunks):
         options.say(f"Reusing {reused:,} stored replicates.")
     failures: dict[Cell, str] = {}
     for task, finished in run_tasks(tasks, options.jobs, options.cluster, options.progress):

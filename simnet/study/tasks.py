@@ -1,8 +1,8 @@
 """Cutting cells and replicates into tasks. The cuts never depend on the number of workers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from simnet.agent.experiment import Engine, Experiment
@@ -31,6 +31,15 @@ class CellGroup:
 
     experiment: Experiment
     cells: tuple[Cell, ...]
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell], engine: Engine, trace: bool) -> "CellGroup":
+        """The cells are of one run, in the order of their stops."""
+        last, stops = cells[-1], tuple(cell.stop for cell in cells)
+        protocol = last.scenario.protocol
+        target = last.scenario.target or protocol.certified_target()
+        experiment = Experiment(last.world, last.network, protocol, stops, engine, trace, target)
+        return cls(experiment, tuple(cells))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -76,7 +85,7 @@ def make_groups(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> lis
             raise InputError(
                 f"{protocol.kind} cannot run on the batched engine. Use --engine auto."
             )
-    groups = [group for run in runs.values() for group in _groups(run, "agents", trace)]
+    groups = [group for run in runs.values() for group in _groups(run, trace)]
     slowly = sum(seconds_needed(group.experiment, group.cells[0].replicates) for group in groups)
 
     def batched(group: CellGroup) -> bool:
@@ -86,39 +95,17 @@ def make_groups(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> lis
         return engine == "batched" or slowly > _UNNOTICED_SECONDS or bool(own_kinds(group.cells[0]))
 
     return [
-        replace(group, experiment=replace(group.experiment, engine="batched"))
-        if batched(group)
-        else group
-        for group in groups
+        CellGroup.of(each.cells, "batched", trace) if batched(each) else each for each in groups
     ]
 
 
-def _groups(cells: Sequence[Cell], engine: Engine, trace: bool) -> Iterator[CellGroup]:
+def _groups(cells: Sequence[Cell], trace: bool) -> Iterator[CellGroup]:
     cells = sorted(cells, key=lambda cell: cell.stop)
     world, links = cells[0].world, cells[0].network.topology.links
     each = links + 4 * world.agents + 3 * len(world.records)
     most = min(_MOST_STOPS, max(1, _STOP_FIGURES // each))
     for first in range(0, len(cells), most):
-        some = tuple(cells[first : first + most])
-        stops, last = tuple(cell.stop for cell in some), some[-1]
-        protocol = last.scenario.protocol
-        target = last.scenario.target or protocol.certified_target()
-        yield CellGroup(
-            Experiment(last.world, last.network, protocol, stops, engine, trace, target), some
-        )
-
-
-def only(group: CellGroup, checkpoints: Sequence[int]) -> CellGroup:
-    """The group cut down to some of its stops."""
-    if len(checkpoints) == len(group.cells):
-        return group
-    protocol = group.cells[checkpoints[-1]].scenario.protocol
-    experiment = replace(
-        group.experiment,
-        protocol=protocol,
-        stops=tuple(group.experiment.stops[s] for s in checkpoints),
-    )
-    return CellGroup(experiment, tuple(group.cells[checkpoint] for checkpoint in checkpoints))
+        yield CellGroup.of(cells[first : first + most], "agents", trace)
 
 
 def chunk_size(experiment: Experiment) -> int:
@@ -139,16 +126,19 @@ def chunk_size(experiment: Experiment) -> int:
     return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)
 
 
-def make_tasks(groups: Sequence[CellGroup], done: Callable[[Cell], list[range]]) -> list[Task]:
+def make_tasks(groups: Sequence[CellGroup], done: Mapping[Cell, list[range]]) -> list[Task]:
     """Tasks for the replicates that are not `done`."""
     wanted: dict[tuple[World, range], list[CellGroup]] = defaultdict(list)
     for group in groups:
-        checkpoints: dict[range, list[int]] = defaultdict(list)
-        for checkpoint, cell in enumerate(group.cells):
-            for chunk in _gaps(done(cell), cell.replicates, chunk_size(group.experiment)):
-                checkpoints[chunk].append(checkpoint)
-        for chunk, some in checkpoints.items():
-            wanted[group.experiment.world, chunk].append(only(group, some))
+        experiment = group.experiment
+        lacking: dict[range, list[Cell]] = defaultdict(list)
+        for cell in group.cells:
+            for chunk in _gaps(done[cell], cell.replicates, chunk_size(experiment)):
+                lacking[chunk].append(cell)
+        for chunk, cells in lacking.items():
+            whole = len(cells) == len(group.cells)
+            part = group if whole else CellGroup.of(cells, experiment.engine, experiment.trace)
+            wanted[experiment.world, chunk].append(part)
     return [task for (_, chunk), together in wanted.items() for task in _tasks(together, chunk)]
 
 
@@ -169,10 +159,7 @@ def _tasks(groups: list[CellGroup], replicates: range) -> Iterator[Task]:
     for group in groups:
         together.append(group)
         seconds += seconds_needed(group.experiment, len(replicates))
-        if (
-            group is groups[-1]
-            or len(together) == _MOST_EXPERIMENTS
-            or seconds > max(1, 6 * sampling)
-        ):
+        is_full = len(together) == _MOST_EXPERIMENTS or seconds > max(1, 6 * sampling)
+        if is_full or group is groups[-1]:
             yield Task(tuple(together), replicates, seconds)
             together, seconds = [], sampling
