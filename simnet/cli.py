@@ -38,18 +38,8 @@ Force = Annotated[bool, Option("--force", help="Replace simnet's files in the fo
 Plugin = Annotated[list[Path] | None, Option(metavar="FILE.py", help="Load your own kinds.")]
 
 
-def _value(text: str, option: str) -> Any:
-    from simnet.scenario.yaml_text import parse_yaml
-
-    return parse_yaml(text, option)[0]
-
-
-def _values(text: str, option: str) -> Any:
-    return _value(f"[{text}]", option)
-
-
 def _axis(given: list[str] | None, key: str, option: str) -> Any:
-    return _pairs([f"{key}={text}" for text in given or []], option, _values).get(key)
+    return _pairs([f"{key}={text}" for text in given or []], option, lists=True).get(key)
 
 
 def _amount(text: str) -> float:
@@ -61,9 +51,8 @@ def _amount(text: str) -> float:
         raise InputError(f"got {text!r}; {error}.", place="--budget") from None
 
 
-def _pairs(
-    given: list[str] | None, option: str, parse: Callable[[str, str], Any]
-) -> dict[str, Any]:
+def _pairs(given: list[str] | None, option: str, lists: bool = False) -> dict[str, Any]:
+    from simnet.scenario.yaml_text import parse_yaml
     from simnet.study.opening import given_twice
 
     pairs = {}
@@ -73,7 +62,7 @@ def _pairs(
             raise InputError(f"got {item!r}; write KEY=VALUE.", place=option)
         if key.strip() in pairs:
             raise given_twice(key.strip(), option, option)
-        pairs[key.strip()] = parse(text, option)
+        pairs[key.strip()] = parse_yaml(f"[{text}]" if lists else text, option)[0]
     return pairs
 
 
@@ -111,7 +100,7 @@ def _study(
         return twin(
             scenario,
             out=out or "auto",
-            set=_pairs(set_, "--set", _value),
+            set=_pairs(set_, "--set"),
             jobs=jobs,
             engine=engine,
             plots=not no_plots,
@@ -171,7 +160,7 @@ def sweep(
         scenario,
         zeta=_axis(zeta, "protocol.period", "--zeta"),
         stop=_axis(stop, "protocol.stop", "--stop"),
-        vary=_pairs(vary, "--vary", _values),
+        vary=_pairs(vary, "--vary", lists=True),
         target=target,
         budget=budget and _amount(budget),
         metric=metric,
@@ -211,7 +200,7 @@ def plan(
 @app.command()
 def check(scenario: Scenario, set_: Set = None, plugin: Plugin = None) -> None:
     """Validate a scenario, and print its graph, cells and expected traffic."""
-    print(simnet.check(scenario, set=_pairs(set_, "--set", _value), plugins=plugin or ()))
+    print(simnet.check(scenario, set=_pairs(set_, "--set"), plugins=plugin or ()))
 
 
 @app.command()
