@@ -48,8 +48,7 @@ class Builder:
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._parts:
             self._parts[key] = make()
-        part: T = self._parts[key]
-        return part
+        return self._parts[key]
 
     def build(
         self, scenario: Scenario, keys: Mapping[str, str]

@@ -41,16 +41,8 @@ def json_schema() -> dict[str, Any]:
         for name, kind in kinds.items():
             schema = of_section(kind)
             schema["properties"]["kind"] = {"const": name}
-            cases.append(
-                {
-                    "if": {
-                        "type": "object",
-                        "properties": {"kind": {"const": name}},
-                        "required": ["kind"],
-                    },
-                    "then": schema,
-                }
-            )
+            is_kind = {"properties": {"kind": {"const": name}}, "required": ["kind"]}
+            cases.append({"if": {"type": "object", **is_kind}, "then": schema})
         # Other names stay open, for plug-ins.
         names = {"type": "string", "examples": list(kinds)}
         return {

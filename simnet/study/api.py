@@ -87,7 +87,7 @@ def bounds(
     spreads = {
         "local": Spread.equal(1),
         "pooled": Spread.equal(cell.world.agents),
-        "communicated": spread_of(cell, cell.scenario.protocol.needs().rounds or None),
+        "communicated": spread_of(cell, cell.scenario.protocol.needs().rounds),
     }
     radii = {name: bound_of(cell, steps, spread, confidence) for name, spread in spreads.items()}
     return pd.DataFrame({"step": steps, **radii})

@@ -38,23 +38,20 @@ def obstacles(cell: Cell) -> Iterator[str]:
 
 def spread_of(cell: Cell, rounds: int | None) -> Spread:
     """Without rounds, as on a tree, every agent's samples weigh the same."""
-    return Spread.equal(cell.world.agents) if rounds is None else cell.network.powers.spread(rounds)
+    return cell.network.powers.spread(rounds) if rounds else Spread.equal(cell.world.agents)
 
 
 def bound_of(cell: Cell, steps: Any, spread: Spread, confidence: float = 0.95) -> Array:
-    outputs, features = cell.world.model.shape
-    noise = error_bound(steps, (outputs, features), spread, cell.world.assume, confidence)
+    noise = error_bound(steps, cell.world.model.shape, spread, cell.world.assume, confidence)
     return noise + rounding_of(cell)
 
 
 def rounding_of(cell: Cell) -> float:
     """What float64 may add to the error. It grows with the signal, where the noise does not."""
-    source, rounds = cell.world.source, cell.scenario.protocol.needs().rounds
-    assert source.limits is not None
+    limits, rounds = cell.world.source.limits, cell.scenario.protocol.needs().rounds
+    assert limits is not None
     # A limit of 0 breaks `assume`, which is remarked on.
-    model = (
-        source.limits if source.limits.sigma_x and source.limits.sigma_x[0] else cell.world.assume
-    )
+    model = limits if limits.sigma_x and limits.sigma_x[0] else cell.world.assume
     return expected_rounding(cell.world.model.shape, model, cell.world.steps + rounds)
 
 
@@ -73,9 +70,8 @@ def bound_curves(cells: Sequence[Cell], lags: Array) -> Columns | None:
         local = bound_of(cell, steps, Spread.equal(1))
         # Under a long lag an agent may hold its local estimate still, or already the first phase's.
         first = phases[min(1, len(phases) - 1)]
-        communicated = bound_of(
-            cell, np.maximum(held, first), spread_of(cell, protocol.needs().rounds or None)
-        )
+        spread = spread_of(cell, protocol.needs().rounds)
+        communicated = bound_of(cell, np.maximum(held, first), spread)
         tables.append(
             {
                 "cell": np.full(len(steps), cell.number),

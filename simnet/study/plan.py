@@ -67,10 +67,8 @@ class Plan:
     def __str__(self) -> str:
         lines = []
         if self.trade_rows:
-            rows = [
-                list(self.trade_rows[0]),
-                *([*map(number, row.values())] for row in self.trade_rows),
-            ]
+            header = list(self.trade_rows[0])
+            rows = [header, *([*map(number, row.values())] for row in self.trade_rows)]
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             lines += ["  ".join(map(str.rjust, row, widths)) for row in rows] + [""]
         lines.append(self.finding)
@@ -81,9 +79,9 @@ class Plan:
                 "replicates, every agent met the target at "
                 f"least {self.coverage:.1%} of the time (mean error {summary['error'][0]:.3g})."
             )
-        return "\n".join(
-            [*lines, f"Wrote {self.folder / 'planned.yaml'}"] if self.folder else lines
-        )
+        if self.folder:
+            lines.append(f"Wrote {self.folder / 'planned.yaml'}")
+        return "\n".join(lines)
 
 
 def plan(
@@ -172,9 +170,9 @@ def _cell_to_plan(document: Document, by: int | None, builder: Builder) -> Cell:
     if kind in ("consensus", "tree"):
         document.set("protocol.stop", None, "the plan")
         once = {"steps": by, "protocol.start": None, "protocol.growth": 1} if by else {}
-        for key, value in (
-            once | ({"protocol.rounds": 1} if by and kind == "consensus" else {})
-        ).items():
+        if by and kind == "consensus":
+            once["protocol.rounds"] = 1
+        for key, value in once.items():
             document.set(key, value, "--by")
     (cell,) = expand(document, sweep=False, builder=builder)
     for obstacle in obstacles(cell):
