@@ -32,9 +32,6 @@ class DiffusionRls(Forgetful):
     ridge: NonNegative = 0.0
     codec: Codec = FLOAT64
 
-    def stop_is_prefix(self) -> bool:
-        return True
-
     def run(self, agent: Agent) -> Process:
         memory = Memory(agent, self.forgetting, with_squares=True)
         ridge = self.ridge * np.eye(agent.features)[..., None, None]

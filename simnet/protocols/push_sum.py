@@ -26,9 +26,6 @@ class PushSum(Forgetful):
 
     rounds: Count
 
-    def stop_is_prefix(self) -> bool:
-        return True
-
     def run(self, agent: Agent) -> Process:
         diagonal = positions(agent.outputs, agent.features).diagonal()
         memory = Memory(agent, self.forgetting)

@@ -59,9 +59,6 @@ class Residual(Forgetful, Rooted):
     tolerance: Positive = 0.1
     rounds: Annotated[Count, Field(le=100)] | None = None
 
-    def stop_is_prefix(self) -> bool:
-        return True
-
     def uses_masks(self) -> bool:
         return True
 

@@ -21,9 +21,6 @@ class Tracking(Forgetful):
     rounds: Count = 1
     codec: Codec = FLOAT64
 
-    def stop_is_prefix(self) -> bool:
-        return True
-
     def run(self, agent: Agent) -> Process:
         memory = Memory(agent, self.forgetting)
         mixed = counted = Sums.zeros(agent.outputs, agent.features, agent.batch)

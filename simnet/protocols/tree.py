@@ -67,9 +67,6 @@ class Tree(Forgetful, Rooted):
                 "never fires under forgetting, where det β levels off. Remove one.", "trigger"
             )
 
-    def stop_is_prefix(self) -> bool:
-        return True
-
     def uses_masks(self) -> bool:
         return self.trigger is not None
 

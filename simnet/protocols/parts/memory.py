@@ -41,6 +41,9 @@ class Forgetful(Scheduled):
 
     forgetting: Annotated[Positive, Field(le=1)] = 1.0
 
+    def stop_is_prefix(self) -> bool:
+        return True
+
 
 class Memory:
     """`fading` is the weight that the last call left to all that came before it."""
