@@ -7,8 +7,7 @@ import numpy as np
 
 from simnet.agent.protocol import Situation
 from simnet.engine.outcome import Columns, stack
-from simnet.estimation.bounds import Spread, error_bound
-from simnet.estimation.rounding import expected_rounding
+from simnet.estimation.bounds import Spread, error_bound, expected_rounding
 from simnet.scenario.cells import Cell
 from simnet.schema.base import Array
 

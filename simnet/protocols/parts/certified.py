@@ -14,8 +14,8 @@ from simnet.estimation.bounds import (
     noise_ceiling,
     observed_radius,
     observed_radius_by_squares,
+    observed_rounding,
 )
-from simnet.estimation.rounding import observed_rounding
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.memory import Memory
 from simnet.schema.base import AS_SETTINGS, Array, Positive, Section, Whole, also_accepts

@@ -9,8 +9,8 @@ from simnet.agent.agent import Agent
 from simnet.agent.protocol import Scheduled
 from simnet.agent.transport import Wait
 from simnet.data.samples import Samples
+from simnet.estimation.bounds import signal_size, sum_rounding
 from simnet.estimation.packing import sum_products
-from simnet.estimation.rounding import signal_size, sum_rounding
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array, Positive
 
