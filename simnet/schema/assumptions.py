@@ -35,11 +35,10 @@ class Assume(Section):
 
     def contradictions(self, truth: "Assume") -> list[str]:
         """The keys whose limits the true values break."""
-        keys = ("sigma_noise", "mean_norm")
-        pairs = {key: (getattr(truth, key), getattr(self, key)) for key in keys}
-        broken = [
-            k for k, (true, limit) in pairs.items() if limit is not None and true > limit * 1.000001
-        ]
+        broken = []
+        for key in ("sigma_noise", "mean_norm"):
+            if (limit := getattr(self, key)) is not None and getattr(truth, key) > limit * 1.000001:
+                broken.append(key)
         if self.sigma_x and truth.sigma_x:
             inside = self.sigma_x[0] <= truth.sigma_x[0] and truth.sigma_x[1] <= self.sigma_x[1]
             broken += [] if inside else ["sigma_x"]

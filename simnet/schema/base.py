@@ -187,8 +187,7 @@ class Kind(Section):
         if not isinstance(kind, str) or kind not in cls.kinds:
             problem = "is missing" if kind is None else f"unknown kind {kind!r}"
             raise KeyedProblem(f"{problem}. {suggest(kind or '', cls.kinds)}", "kind")
-        member: Self = cls.kinds[kind].model_validate(options, context=info.context)
-        return member
+        return cls.kinds[kind].model_validate(options, context=info.context)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:

@@ -1,12 +1,12 @@
 """Quantities with units. The table is explicit, because `Mb/s` and `MB/s` must never be guessed."""
 
 import re
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import Field
-from pydantic_core import core_schema
+from pydantic import BeforeValidator, Field
+
+from simnet.schema.base import also_accepts
 
 NANOSECONDS = 10**9
 #: Later than any event, and small enough that adding a time to it fits 64 bits.
@@ -47,28 +47,18 @@ def quantity(value: Any, units: dict[str, str]) -> Any:
     return float(Fraction(match[1]) * Fraction(units.get(match[2], 1)))
 
 
-@dataclass(frozen=True, eq=False)
-class _In:
+def _in(units: dict[str, str]) -> tuple[BeforeValidator, also_accepts]:
     """Annotates a number that may be written with one of these units."""
-
-    units: dict[str, str]
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return core_schema.no_info_before_validator_function(
-            lambda value: quantity(value, self.units), handler(source)
-        )
-
-    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
-        pattern = rf"^[-+0-9.eE]+ *({'|'.join(self.units)})?$"
-        return {"anyOf": [handler(core), {"type": "string", "pattern": pattern}]}
+    text = {"type": "string", "pattern": rf"^[-+0-9.eE]+ *({'|'.join(units)})?$"}
+    return BeforeValidator(lambda value: quantity(value, units)), also_accepts(text)
 
 
-Seconds = Annotated[float, Field(ge=0, le=LONGEST_SECONDS), _In(SECONDS)]
-PositiveSeconds = Annotated[float, Field(ge=1e-9, le=LONGEST_SECONDS), _In(SECONDS)]
-BitsPerSecond = Annotated[float, Field(ge=1e-3), _In(BITS_PER_SECOND)]
-Metres = Annotated[float, Field(gt=0), _In(METRES)]
-Joules = Annotated[float, Field(ge=0, le=1e9), _In(JOULES)]
-Share = Annotated[float, Field(ge=0, le=1), _In(SHARES)]
+Seconds = Annotated[float, Field(ge=0, le=LONGEST_SECONDS), *_in(SECONDS)]
+PositiveSeconds = Annotated[float, Field(ge=1e-9, le=LONGEST_SECONDS), *_in(SECONDS)]
+BitsPerSecond = Annotated[float, Field(ge=1e-3), *_in(BITS_PER_SECOND)]
+Metres = Annotated[float, Field(gt=0), *_in(METRES)]
+Joules = Annotated[float, Field(ge=0, le=1e9), *_in(JOULES)]
+Share = Annotated[float, Field(ge=0, le=1), *_in(SHARES)]
 
 
 def nanoseconds(seconds: float) -> int:
