@@ -8,10 +8,15 @@ from support import DATA, estimates_of, needs_data, refusal, small, write_table
 
 import simnet
 from simnet.estimation.norms import spectral_norm
+from simnet.estimation.packing import sum_products
 from simnet.estimation.recursive import RecursiveFit
 from simnet.estimation.sums import Sums
 
 sizes, seeds = st.integers(1, 6), st.integers(0, 10_000)
+
+
+def sums_of(x, y):
+    return Sums(sum_products(np.concatenate([x, y], axis=1), x.shape[1]), y.shape[1], x.shape[1])
 
 
 @given(sizes, sizes, st.integers(0, 10), st.sampled_from([1, 200]), seeds)
@@ -20,7 +25,7 @@ def test_solve_is_least_squares_and_of_least_norm_when_singular(outputs, n, step
     x = rng.normal(size=(steps + 1, n, batch)) * rng.uniform(0.2, 5, (n, 1))
     y = rng.normal(size=(steps + 1, outputs, batch))
     expected = (np.linalg.pinv(x.transpose(2, 0, 1)) @ y.transpose(2, 0, 1)).T
-    solved = Sums.of_samples(x, y).solve()
+    solved = sums_of(x, y).solve()
     assert np.all(np.abs(solved - expected) <= 1e-5 * np.abs(expected).max(axis=(0, 1)))
 
 
@@ -28,7 +33,7 @@ def test_solve_is_least_squares_and_of_least_norm_when_singular(outputs, n, step
 def test_the_units_of_features_do_not_matter(batch):
     x = np.random.default_rng(0).normal(size=(30, 3, batch))
     scale = np.array([1e-12, 1, 1e12])[:, None]
-    solved = Sums.of_samples(x * scale, x.sum(axis=1, keepdims=True)).solve()
+    solved = sums_of(x * scale, x.sum(axis=1, keepdims=True)).solve()
     np.testing.assert_allclose(solved[0] * scale, 1, rtol=1e-10)
 
 

@@ -1,5 +1,6 @@
 """What a number costs in bytes, and how it is rounded on the way."""
 
+import math
 from abc import abstractmethod
 from typing import Annotated, ClassVar
 
@@ -59,10 +60,6 @@ _EXPONENT_BITS = 8
 _MOST_EXPONENT = 127
 
 
-def _whole_bytes(bits: int) -> int:
-    return -(-bits // 8)
-
-
 class Significant(Codec):
     """Each number rounded to `bits` significant bits, so with a relative error of at most 2^−bits.
 
@@ -74,7 +71,7 @@ class Significant(Codec):
     bits: Annotated[Count, Field(le=53)]
 
     def size(self, count: int) -> int:
-        return _whole_bytes(count * (self.bits + _EXPONENT_BITS))
+        return math.ceil(count * (self.bits + _EXPONENT_BITS) / 8)
 
     def round(self, numbers: Array) -> Array:
         largest = (1 - 2.0**-self.bits) * 2.0**_MOST_EXPONENT
@@ -93,7 +90,7 @@ class SharedExponent(Codec):
     bits: Annotated[Count, Field(ge=2, le=52)]
 
     def size(self, count: int) -> int:
-        return _whole_bytes(count * self.bits + _EXPONENT_BITS)
+        return math.ceil((count * self.bits + _EXPONENT_BITS) / 8)
 
     def round(self, numbers: Array) -> Array:
         """To multiples of 2^(e − bits + 1), for the least exponent e at which all fit."""

@@ -78,12 +78,12 @@ def error_bound(
     if assume.sigma_x is None or assume.sigma_noise is None:
         raise ValueError("a bound in advance needs sigma_x and sigma_noise")
     steps, risk = np.asarray(steps, float), 1 - confidence
+    limits = [_by_largest_weight]
+    if spread.largest > spread.squares:
+        limits.append(_by_squared_weights)
     radii = []
     with np.errstate(divide="ignore", invalid="ignore"):
         for share in _FEATURE_SHARES:
-            limits = (_by_largest_weight, _by_squared_weights)[
-                : 1 + (spread.largest > spread.squares)
-            ]
             covariance = np.min(
                 [limit(steps, shape[1], spread, assume, share * risk) for limit in limits], axis=0
             )

@@ -42,14 +42,6 @@ class Moments(NamedTuple):
     squares: Array
 
 
-class _Tile(NamedTuple):
-    """`values` is (workers, p + 1, rows), padded with zeros where not `real`."""
-
-    workers: slice
-    values: Array
-    real: Array | None
-
-
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """A worker has `count` rows, from `first` on, of `columns` (p + 1, rows): x above y.
@@ -73,7 +65,7 @@ class Likelihood:
         """The order in which workers are visited, so that those in one tile need little padding."""
         return np.argsort(-self.count.ravel(), kind="stable")
 
-    def _tiles(self, chosen: Array) -> Iterator[_Tile]:
+    def _tiles(self, chosen: Array) -> Iterator[tuple[slice, Array, Array | None]]:
         """The rows of the chosen workers, who come longest first, in pieces that fit the cache."""
         first, count = self.first.take(chosen), self.count.take(chosen)
         room, visited = max(1, _TILE_NUMBERS // (len(self.columns) - 1)), 0
@@ -81,17 +73,18 @@ class Likelihood:
             some = slice(visited, visited := visited + max(1, room // longest))
             for done in range(0, longest, room):
                 length = min(room, longest - done)
-                yield self._tile(some, first[some] + done, count[some] - done, length)
+                yield some, *self._padded(first[some] + done, count[some] - done, length)
 
-    def _tile(self, workers: slice, first: Array, count: Array, length: int) -> _Tile:
+    def _padded(self, first: Array, count: Array, length: int) -> tuple[Array, Array | None]:
+        """Values (workers, p + 1, length), and which are real if some are zeros that pad."""
         # The very last rows have their padding before them.
         start = np.minimum(first, self.columns.shape[1] - length)
         view, at = runs(self.columns, start, length)
         if count[-1] >= length:
-            return _Tile(workers, view[at], None)
+            return view[at], None
         row = np.arange(length) + (start - first)[:, None]
         real = (row >= 0) & (row < count[:, None])
-        return _Tile(workers, np.where(real[:, None], view[at], 0), real)
+        return np.where(real[:, None], view[at], 0), real
 
     def _batched(self, flat: Array) -> Array:
         return flat.reshape(*flat.shape[:-1], *self.count.shape).swapaxes(-1, -2)

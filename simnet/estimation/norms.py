@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simnet.estimation.matrices import batch_first
 from simnet.schema.base import Array
 
 
@@ -25,9 +26,7 @@ def spectral_norm(matrices: Array) -> Array:
         return np.sqrt((first + second) / 2 + _modulus((first - second) / 2, cross))
     if len(matrices) == 3:
         return np.sqrt(_top_of_three(np.einsum("in...,jn...->ij...", matrices, matrices)))
-    each = np.ascontiguousarray(np.moveaxis(matrices, (0, 1), (-2, -1))).reshape(
-        -1, *matrices.shape[:2]
-    )
+    each = np.ascontiguousarray(batch_first(matrices)).reshape(-1, *matrices.shape[:2])
     tile = max(1, 2**15 // each[0].size)
     tops = [_top_by_squaring(each[first : first + tile]) for first in range(0, len(each), tile)]
     return np.sqrt(np.concatenate(tops)).reshape(matrices.shape[2:])

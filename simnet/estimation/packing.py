@@ -15,8 +15,7 @@ def packed_size(outputs: int, features: int) -> int:
 @cache
 def trapezoid(outputs: int, features: int) -> tuple[Array, Array]:
     """The row and column in [β | αᵀ] of each packed number."""
-    rows, columns = np.triu_indices(features, m=features + outputs)
-    return rows, columns
+    return np.triu_indices(features, m=features + outputs)
 
 
 @cache
@@ -58,8 +57,6 @@ def from_triangle(numbers: Array) -> Array:
 
 
 def from_lower_triangle(numbers: Array) -> Array:
-    """The lower triangular matrices whose transposes gave these `triangle` numbers."""
+    """The lower triangular matrices (n, n, agents, replicates) whose transposes gave these."""
     symmetric = from_triangle(numbers)
-    return symmetric * np.tri(len(symmetric)).reshape(
-        symmetric.shape[:2] + (1,) * (numbers.ndim - 1)
-    )
+    return symmetric * np.tri(len(symmetric))[..., None, None]

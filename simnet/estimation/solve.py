@@ -7,6 +7,7 @@ unit diagonal.
 
 import numpy as np
 
+from simnet.estimation.matrices import diagonal
 from simnet.estimation.packing import pack, positions
 from simnet.schema.base import Array
 
@@ -35,7 +36,7 @@ def is_definite(matrix: Array) -> Array:
 def inverse(matrix: Array) -> Array:
     """The pseudo-inverse of symmetric matrices (n, n, ...)."""
     identity = np.zeros(matrix.shape)
-    np.einsum("ii...->i...", identity)[...] = 1
+    diagonal(identity)[...] = 1
     return least_squares(pack(identity, matrix), len(matrix), len(matrix))
 
 
@@ -117,17 +118,13 @@ def _factor_each(sums: Array, theta: Array) -> Array:
     return pivots.min(axis=1) > _SAFE_PIVOT
 
 
-def rank_tolerance(features: int) -> float:
-    """The share of scaled β's largest eigenvalue below which an eigenvalue is rounding noise."""
-    return (16 + 2 * features) * EPSILON
-
-
 def _by_eigenvalues(sums: Array, outputs: int, features: int) -> tuple[Array, Array]:
     finite = np.isfinite(sums).all(axis=0)
     beta, alpha, scale = _scaled(np.where(finite, sums, 0), outputs, features)
     values, vectors = np.linalg.eigh(beta)
     size = np.abs(values)
-    kept = size > rank_tolerance(features) * size.max(axis=1, keepdims=True)
+    # Below this share of the largest, an eigenvalue is rounding noise.
+    kept = size > (16 + 2 * features) * EPSILON * size.max(axis=1, keepdims=True)
     inverse_values = np.divide(1, values, out=np.zeros_like(values), where=kept)[..., None]
     theta = vectors @ (inverse_values * (vectors.swapaxes(1, 2) @ alpha)) / scale
     regular = kept.all(axis=1)
@@ -146,8 +143,7 @@ def _by_eigenvalues(sums: Array, outputs: int, features: int) -> tuple[Array, Ar
 
 def standard_errors(hessian: Array) -> Array:
     """√diag(H⁻¹), or NaN where H is not positive definite."""
-    variances = np.einsum("ii...->i...", inverse(hessian))
-    return np.sqrt(np.where(is_definite(hessian), variances, np.nan))
+    return np.sqrt(np.where(is_definite(hessian), diagonal(inverse(hessian)), np.nan))
 
 
 def noise_level(squares: Array, explained: Array | float, rows: Array, parameters: int) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simnet.estimation.packing import pack, packed_size, positions, sum_products
+from simnet.estimation.packing import pack, packed_size, positions
 from simnet.estimation.solve import least_squares
 from simnet.schema.base import Array
 
@@ -35,12 +35,6 @@ class Sums:
         batch = np.broadcast_shapes(alpha.shape[2:], beta.shape[2:])
         whole = (np.broadcast_to(each, (*each.shape[:2], *batch)) for each in (alpha, beta))
         return cls(pack(*whole), len(alpha), len(beta))
-
-    @classmethod
-    def of_samples(cls, x: Array, y: Array) -> "Sums":
-        """The sums of x (steps, n, ...) and y (steps, l, ...)."""
-        features = x.shape[1]
-        return cls(sum_products(np.concatenate([x, y], axis=1), features), y.shape[1], features)
 
     @property
     def size(self) -> int:
