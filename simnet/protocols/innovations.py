@@ -23,5 +23,4 @@ class Innovations(StochasticGradient):
 
     def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
         mixed = yield from agent.mix(theta, self.rounds, self.codec)
-        combined: Array = theta + phase**-self.decay * (mixed - theta) + innovation
-        return combined
+        return theta + phase**-self.decay * (mixed - theta) + innovation

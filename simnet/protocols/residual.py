@@ -4,14 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from simnet.agent.agent import Agent
-from simnet.agent.codecs import (
-    COUNTS,
-    FLAG,
-    FLOAT64,
-    Codec,
-    SharedExponent,
-    Significant,
-)
+from simnet.agent.codecs import COUNTS, FLAG, FLOAT64, Codec, SharedExponent, Significant
 from simnet.agent.filters import Differences
 from simnet.agent.protocol import Rooted
 from simnet.agent.transport import Process, Wait
@@ -100,17 +93,9 @@ class _Member:
         self._basis: Array = np.eye(agent.features)[..., None, None] + np.zeros(agent.batch)
         self._differences = Differences(protocol.codec)
         self._in_step: Array = np.ones(agent.batch, bool)
-        self._root = (
-            Refinement(
-                agent.features,
-                replicates,
-                protocol.tolerance,
-                self._codec.round,
-                protocol.forgetting < 1,
-            )
-            if agent.is_root
-            else None
-        )
+        self._root = None
+        if agent.is_root:
+            self._root = Refinement(agent, protocol.tolerance, self._codec, protocol.forgetting < 1)
         self._missing, self._partial_curvature = np.zeros((2, 1, replicates), bool)
         # Each of the hops to the root rounds what passes, by about this share of its square.
         trial = np.random.default_rng(0).standard_normal((agent.outputs * agent.features, 200))
@@ -155,7 +140,7 @@ class _Member:
         if self._root and up.total is not None:
             wanted, basis = agent.at_root(asked), agent.at_root(self._basis)
             beta = from_triangle(up.total[0]) * self._make_up(up.total[1])
-            factor, rotates = self._root.rebase(beta, basis, _COARSE.round, wanted)
+            factor, rotates = self._root.rebase(beta, basis, _COARSE, wanted)
             partial = self._make_up(up.total[1]) > 1
             self._partial_curvature = np.where(wanted, partial, self._partial_curvature)
             first, rest = (diagonal(factor), rotates), factor[below]

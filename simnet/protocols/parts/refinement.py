@@ -1,9 +1,9 @@
 """The root's side of `residual`: iterative refinement with a stale curvature."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from simnet.agent.agent import Agent
+from simnet.agent.codecs import Codec
 from simnet.estimation.matrices import (
     apply,
     batch_first,
@@ -23,8 +23,6 @@ from simnet.schema.base import Array
 DONE, AGAIN, AFRESH, REFRESH = range(4)
 
 CURVATURE_BITS = 20
-
-Rounding = Callable[[Array], Array]
 
 #: Shares of the diagonal that lift β above its rounding in transit, and in float64.
 _TRANSIT_RIDGE, _SUMS_RIDGE = 2.0**-CURVATURE_BITS, 1e-14
@@ -46,15 +44,9 @@ class Refinement:
     Sizes are squared, and measured by the curvature, so that σ² n l is one standard error.
     """
 
-    def __init__(
-        self,
-        features: int,
-        replicates: int,
-        tolerance: float,
-        rounding: Rounding,
-        forgets: bool,
-    ) -> None:
-        self._tolerance, self._rounding = tolerance, rounding
+    def __init__(self, agent: Agent, tolerance: float, codec: Codec, forgets: bool) -> None:
+        features, replicates = agent.features, agent.batch[1]
+        self._tolerance, self._codec = tolerance, codec
         self._identity = np.eye(features)[..., None, None]
         self._curvature: Array = self._identity + np.zeros((1, replicates))
         self._noise, self._staleness, self._last_size = np.zeros((3, 1, replicates))
@@ -62,9 +54,7 @@ class Refinement:
         self._least_loss, self._astray = self._scale * np.inf, np.zeros((1, replicates), bool)
         self._floor = _CurvatureFloor(features, replicates) if forgets else None
 
-    def rebase(
-        self, beta: Array, basis: Array, rounding: Rounding, where: Array
-    ) -> tuple[Array, Array]:
+    def rebase(self, beta: Array, basis: Array, codec: Codec, where: Array) -> tuple[Array, Array]:
         """A rounded triangular F that makes β about I in the basis FB, and where it rotates.
 
         A direction that β cannot resolve is only stretched by a bounded factor, and the next
@@ -81,7 +71,7 @@ class Refinement:
         values = np.linalg.eigvalsh(batch_first(congruent(scaling, beta)))
         rotates = where & (values[..., -1] > _WORTH_ROTATING * values[..., 0])
         whitening = invert(cholesky(beta)) * np.tri(n)[..., None, None]
-        factor = rounding(np.where(rotates, whitening, scaling))
+        factor = codec.round(np.where(rotates, whitening, scaling))
         self._curvature = np.where(where, congruent(factor, beta), self._curvature)
         if self._floor:
             self._floor.rebase(factor, where)
@@ -126,7 +116,7 @@ class Refinement:
         matters = size > self._tolerance**2 * len(inverse) * self._noise
         shrinkage = np.sqrt(size / (self._last_size + 1e-300)) * matters
         staleness = np.maximum(self._staleness, shrinkage)
-        rounded = self._rounding(step.reshape(-1, *step.shape[2:])).reshape(step.shape)
+        rounded = self._codec.round(step.reshape(-1, *step.shape[2:])).reshape(step.shape)
         left = 4 * staleness**2 * size + _inner(
             step - rounded, product(step - rounded, self._curvature)
         )
