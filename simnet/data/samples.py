@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from simnet.schema.base import Array
+from simnet.schema.base import MAX_STEPS, Array
+
+_BLOCK_STEPS = 64
 
 
 class Samples:
@@ -45,6 +47,12 @@ class Samples:
     @property
     def y(self) -> Array:
         return self.values[:, self.features :]
+
+    def next_block(self, longest: int) -> int:
+        """How many steps to fetch next: more, the fewer agents still draw."""
+        if not self.held.shape[2]:
+            return MAX_STEPS
+        return min(longest, _BLOCK_STEPS * len(self.drawing) // self.held.shape[2])
 
     def narrowed(self, array: Array) -> Array:
         """From (..., all agents, replicates) to (..., those that draw, replicates)."""

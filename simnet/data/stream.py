@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
+from heapq import heappop, heappush
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -27,20 +28,40 @@ class _Window:
         self.steps, self.samples = steps, samples
         self._opening_sums, self._opening_count = sums, count
         self._sums: dict[int, Array] = {}
+        self._summed: list[int] = []
+        self._most_kept = max(_KEPT_SUMS, WINDOW_NUMBERS // sums.size)
         self._latest_count = steps.start - 1, count
-        self.promised: WeakValueDictionary[int, Sums] = WeakValueDictionary()
+        self._promised: WeakValueDictionary[int, Sums] = WeakValueDictionary()
+        #: A heap of the promised steps that may not have been summed yet.
+        self._owed: list[int] = []
+
+    def promise(self, step: int, like: Sums) -> Sums:
+        sums = self._promised.get(step)
+        if sums is None:
+            sums = self._promised[step] = like.like(partial(self.packed, step))
+            heappush(self._owed, step)
+        return sums
+
+    def keep_promises(self, before: int) -> None:
+        """In order, so that each sample is added once."""
+        while self._owed and self._owed[0] < before:
+            if sums := self._promised.get(heappop(self._owed)):
+                sums.packed  # noqa: B018
 
     def packed(self, step: int) -> Array:
         if step not in self._sums:
-            before = self.steps.start - 1
-            known = max((other for other in self._sums if other < step), default=before)
+            self.keep_promises(step)
+            before, place = self.steps.start - 1, bisect_right(self._summed, step)
+            known = self._summed[place - 1] if place else before
             block = self.samples.held[known - before : step - before]
             total = self.samples.widened(sum_products(block, self.samples.features))
             total += self._sums.get(known, self._opening_sums)
             total.flags.writeable = False
-            if len(self._sums) == _KEPT_SUMS:
-                del self._sums[next(iter(self._sums))]
             self._sums[step] = total
+            self._summed.insert(place, step)
+            if len(self._sums) > self._most_kept:
+                del self._sums[oldest := next(iter(self._sums))]
+                del self._summed[bisect_right(self._summed, oldest) - 1]
         return self._sums[step]
 
     def count(self, step: int) -> Array:
@@ -107,14 +128,7 @@ class Stream:
 
     def sums(self, step: int) -> Sums:
         """α and β of steps 1 to `step`, for every agent."""
-        if step == 0:
-            return self._nothing
-        window = self._window(step)
-        sums = window.promised.get(step)
-        if sums is None:
-            sums = Sums(lambda: window.packed(step), self.outputs, self.features)
-            window.promised[step] = sums
-        return sums
+        return self._window(step).promise(step, self._nothing) if step else self._nothing
 
     def count(self, step: int) -> Array:
         """How many samples each agent has taken."""
@@ -157,6 +171,10 @@ class Stream:
             self._likelihood = self._rows.shuffled(self.family, self._seed, self.replicates)
         return self._likelihood
 
+    def window_end(self, done: int) -> int:
+        """How far to go from this step before older samples are let go."""
+        return (done // self.window_steps + 1) * self.window_steps
+
     def reach(self, step: int) -> None:
         """Draw the samples up to `step`, even if nobody has asked for them."""
         self._window(step)
@@ -164,8 +182,7 @@ class Stream:
     def release(self, step: int) -> None:
         """Forget the samples before `step`, once the sums still promised from them are made."""
         while self._windows and self._windows[0].steps.stop <= step:
-            for _, sums in sorted(self._windows.pop(0).promised.items()):
-                sums.packed  # noqa: B018
+            self._windows.pop(0).keep_promises(step)
 
     def _steps_that_fit(self, drawing: Array) -> int:
         per_step = (self.outputs + self.features) * max(1, int(drawing.sum())) * self.batch[1]
@@ -183,7 +200,7 @@ class Stream:
     def _extend(self) -> None:
         last = self._newest
         done = last.steps[-1] if last else 0
-        end = min((done // self.window_steps + 1) * self.window_steps, self.steps)
+        end = min(self.window_end(done), self.steps)
         steps, drawing = range(done + 1, end + 1), self.drawing(done + 1)
         parts = [
             self._draw(steps[first : first + self._steps_at_once], drawing)

@@ -1,5 +1,7 @@
 """Small linear algebra on matrices (n, n, ...) and vectors (n, ...) with their batch axes last."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from simnet.schema.base import Array
@@ -67,3 +69,10 @@ def log_determinant(symmetric: Array) -> Array:
     """With a slight ridge, so that it also grows while the matrix is singular."""
     ridge = np.eye(len(symmetric))[..., None, None] * (1e-9 * diagonal(symmetric) + 1e-100)
     return np.linalg.slogdet(batch_first(symmetric + ridge))[1]
+
+
+def side_by_side(arrays: Sequence[Array], axis: int) -> Array:
+    """Like np.stack, but a lone array is not copied."""
+    if len(arrays) == 1:
+        return arrays[0][(slice(None),) * axis + (None,)]
+    return np.stack(arrays, axis)

@@ -1,9 +1,11 @@
 """The sufficient statistics of least squares."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from simnet.estimation.matrices import side_by_side
 from simnet.estimation.packing import pack, packed_size, positions
 from simnet.estimation.solve import least_squares
 from simnet.schema.base import Array
@@ -80,7 +82,20 @@ class Sums:
 
     def pooled(self) -> "Sums":
         """The total over the agent axis."""
-        return self.like(np.sum(self.packed, axis=-2, keepdims=True))
+        return self.like(lambda: self.packed.sum(axis=-2, keepdims=True))
+
+
+def solve_together(several: Iterable[Sums]) -> None:
+    """What `solve` does for each, in one call for all that have the same shape."""
+    alike: dict[tuple[int, ...], list[Sums]] = defaultdict(list)
+    for sums in several:
+        if sums._theta is None:
+            alike[sums.outputs, sums.features, *sums.packed.shape].append(sums)
+    for (outputs, features, *_), group in alike.items():
+        packed = side_by_side([sums.packed for sums in group], axis=1)
+        thetas = _fixed(least_squares(packed, outputs, features))
+        for number, sums in enumerate(group):
+            sums._theta = thetas[:, :, number]
 
 
 def _fixed(array: Array) -> Array:
