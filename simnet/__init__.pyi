@@ -15,8 +15,7 @@ from .data.source import Source as Source
 from .estimation.bounds import Spread as Spread
 from .estimation.bounds import error_bound as error_bound
 from .estimation.sums import Sums as Sums
-from .models.model import Baselines as Baselines
-from .models.model import Estimates as Estimates
+from .models.estimator import Estimator as Estimator
 from .models.model import Model as Model
 from .network.medium import Dedicated as Dedicated
 from .network.medium import Medium as Medium

@@ -51,7 +51,8 @@ def test_the_interval_of_an_error_ends_at_zero():
 def test_a_drifting_theta_is_scored_against_that_of_the_latest_sample():
     data = {"kind": "linear", "theta": [1], "drift": 0.5, "sigma_noise": 0}
     summary = final(small(data=data, protocol={"kind": "tree", "forgetting": 1e-12}))
-    assert summary.error < 1e-9 < 0.1 < summary.pooled_error
+    assert max(summary.error, summary.average_error, summary.pooled_error) < 1e-9
+    assert final(small(data=data, protocol="tree")).error > 0.1
 
 
 def test_the_share_that_never_certified_is_named():

@@ -71,16 +71,29 @@ def mix(values, rounds, weights=W):
     return np.tensordot(np.linalg.matrix_power(weights, rounds), values, 1)
 
 
+def alone(step, forgetting=1, ridge=0, gain=1.25, step_size=None, kind="", **others):
+    """What each agent makes of its own samples."""
+    if kind in ("diffusion_lms", "innovations"):
+        theta = np.zeros((AGENTS, OUTPUTS, FEATURES))
+        for earlier in range(1, step + 1):
+            theta = theta + rate(earlier, gain, step_size) * innovation(theta, earlier)
+        return theta
+    return solve(sums(step, forgetting) + ridge * np.eye(OUTPUTS + FEATURES, FEATURES, -OUTPUTS))
+
+
 def assert_publishes(published, scenario, engine):
     """`published` maps steps to the agents' estimates, which they hold until the next."""
     results = simnet.run(scenario, engine=engine)
-    truth, held, squares = solve(sums(STEPS).sum(axis=0)), None, []
+    truth, held, squares, silent = solve(sums(STEPS).sum(axis=0)), None, [], []
     for step in range(1, STEPS + 1):
-        held = published.get(step, held)
-        estimates = (solve(sums(step)) if held is None else held) + np.zeros((AGENTS, 1, 1))
+        held, local = published.get(step, held), alone(step, **scenario["protocol"])
+        estimates = (local if held is None else held) + np.zeros((AGENTS, 1, 1))
         squares.append(np.sum((estimates - truth) ** 2) / AGENTS)
+        silent.append(np.sum((local - truth) ** 2) / AGENTS)
     np.testing.assert_allclose(estimates_of(results), estimates.reshape(AGENTS, -1), rtol=1e-8)
-    np.testing.assert_allclose(results.curves.mse, squares, rtol=1e-7)
+    np.testing.assert_allclose(results.curves[["mse", "local_mse"]].T, [squares, silent], rtol=1e-7)
+    averages = results.summary[["average_mse", "local_average_mse"]].iloc[0]
+    np.testing.assert_allclose(averages, [np.mean(squares[3:]), np.mean(silent[3:])], rtol=1e-7)
 
 
 with_and_without_forgetting = pytest.mark.parametrize("forgetting", [1, 0.9])

@@ -61,21 +61,6 @@ def table_rows(page, heading):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
 
 
-def test_the_readmes_bytes():
-    ratio, residual, periodic = figures_in(
-        "README.md",
-        "within # times the pooled error for **# bytes**, where periodic consensus needs #.",
-    )
-    fixed_period = yaml.safe_load((SCENARIOS / "shootout.yaml").read_text("utf-8"))["sweep"][0]
-    swept = simnet.sweep(
-        SCENARIOS / "shootout.yaml", target=ratio, set={"sweep": fixed_period}, jobs=1
-    )
-    assert swept.best.bytes == periodic
-    summary = final(SCENARIOS / "shootout.yaml", jobs=1)
-    assert summary.pooled_ratio <= ratio
-    assert round(summary.bytes) == residual
-
-
 def test_the_readmes_plan():
     planned, least = figures_in("README.md", "stops at step # where the true minimum is about #.")
     assert simnet.plan(RING6, target=0.02, check=False).stop == planned

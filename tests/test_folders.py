@@ -45,7 +45,7 @@ def stored_part(folder):
     store = Store(Path(folder))
     for key in KEYS:
         store.ranges(key, 9)
-    outcomes = [Outcome({"x": np.array([value])}, {}, {}, {}, {}, {}) for value in (0.5, 1.5)]
+    outcomes = [Outcome({"x": np.array([value])}, *[{}] * 6) for value in (0.5, 1.5)]
     store.put({(key, 9): outcome for key, outcome in zip(KEYS, outcomes, strict=True)}, CHUNK)
     return next(Path(folder, "parts").iterdir())
 

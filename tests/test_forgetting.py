@@ -72,6 +72,6 @@ def test_a_stuck_sensor_does_not_wind_the_estimate_up(forgetting, steps, period)
 )
 def test_an_estimate_outlasts_the_rows(protocol):
     protocol = protocol | {"period": 50, "forgetting": 0.5}
-    scenario = small(steps=1500, protocol=protocol)
+    scenario = small(steps=1500, record_every=50, protocol=protocol)
     errors = simnet.run(scenario, set={"data.rows": 50}).curves.set_index("step").error
     assert errors[1500] == pytest.approx(errors[50], rel=0.1)

@@ -184,7 +184,8 @@ def test_total_failure_neither_hangs_nor_gives_nan(kind, trouble):
     summary = final(small(protocol=protocol, **trouble))
     assert summary.delivered == 0
     missing = summary.index[~np.isfinite(summary.to_numpy(float))].tolist()
-    assert missing == (["local_error", "no_local_fit"] if "faults" in trouble else [])  # No rows.
+    of_silence = list(summary.filter(like="local_").keys())
+    assert missing == (of_silence if "faults" in trouble else [])  # No rows.
 
 
 @pytest.mark.parametrize(("bandwidth", "latency"), [(8000, 0.05), (800, 0), (80_000, 2)])

@@ -44,5 +44,5 @@ def test_the_drawn_bounds_hold_too():
 
 def test_a_run_says_when_its_errors_are_mostly_rounding():
     quiet, rounded = (simnet.run(loud(mean, replicates=20)) for mean in (1000, 1e6))
-    assert not quiet.notes
+    assert not any("rounding" in note for note in quiet.notes)
     assert "mostly from rounding" in rounded.notes[0]

@@ -165,7 +165,7 @@ def test_a_row_in_the_table_of_metrics_gives_columns_with_an_interval(engine, mo
     def taxicab(difference):
         return np.abs(difference).sum(axis=(0, 1))
 
-    monkeypatch.setitem(METRICS, "l1", Metric("L1", taxicab, interval=True, baselines=True))
+    monkeypatch.setitem(METRICS, "l1", Metric("L1", taxicab, main=True))
     scenario = small(graph=PATH, replicates=5)
     results = simnet.run(scenario, engine=engine, jobs=1)
 
@@ -191,13 +191,18 @@ def test_cells_that_publish_the_same_sums_share_their_solves(monkeypatch):
     solved, least_squares = [], sums.least_squares
 
     def counted(*arguments):
-        solved.append(arguments)
+        solved.extend(arguments[0][0])  # Several are solved side by side.
         return least_squares(*arguments)
 
     def solves(**vary):
         solved.clear()
         vary = {f"protocol.{key}": values for key, values in vary.items()}
-        simnet.sweep(small(steps=40, record_every=10), vary=vary, engine="batched", jobs=1)
+        simnet.sweep(
+            small(steps=40, record_every=10, plot={"from_step": 40}),
+            vary=vary,
+            engine="batched",
+            jobs=1,
+        )
         return len(solved)
 
     monkeypatch.setattr(sums, "least_squares", counted)
@@ -241,8 +246,7 @@ def test_a_medium_that_waits_needs_a_timeout_under_loss():
 
 def test_a_model_of_ones_own_has_sums_only_for_least_squares():
     class Own(simnet.Model):
-        def baselines(self, stream):
-            raise NotImplementedError
+        local = pooled = None
 
     sources = Linear(theta=[1, 2]), Logistic(theta=[1, 2])
     assert [Own(each.build(["a"], 0)).has_sums for each in sources] == [True, False]

@@ -203,8 +203,9 @@ def test_work_follows_the_rows(kind, engine, small_pieces, monkeypatch):
     rows = sum(sizes)
     assert rows <= sum(samples.held[:, 0].size for samples in read) < 1.2 * rows
     assert len(read) < 40
-    assert sum(fetched) < 1.5 * rows
-    assert len(fetched) < (10 if engine == "batched" else 300)
+    runs_alone_too = kind == "diffusion_lms"
+    assert sum(fetched) < 1.5 * rows * (1 + runs_alone_too)
+    assert len(fetched) < (10 if engine == "batched" else 300) + 500 * runs_alone_too
     assert sum(evaluated) < 8 * rows
 
 

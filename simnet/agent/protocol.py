@@ -11,6 +11,8 @@ from pydantic import Field
 
 from simnet.agent.codecs import Codec
 from simnet.agent.transport import Process
+from simnet.data.stream import Stream
+from simnet.models.estimator import Estimator
 from simnet.models.model import Model
 from simnet.network.network import Network
 from simnet.schema.base import Count, Kind, Name, Number, Whole
@@ -89,6 +91,10 @@ class Protocol(Kind):
             self.last_round(),
             rounds,
         )
+
+    def alone(self, model: Model, stream: Stream) -> Estimator:
+        """The protocol with no messages: the local baseline, and all that is held at first."""
+        return model.local(stream)
 
     def stop_is_prefix(self) -> bool:
         """Whether a run with a smaller `stop` is the first phases of one with a larger."""

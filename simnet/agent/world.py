@@ -1,6 +1,6 @@
 """What decides the samples and the records. Cells in one world share both baselines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ class World:
     steps: int
     step_time: int
     record_every: int
+    #: The first step that averages count.
+    from_step: int
     #: Only if agents go down, and so miss samples.
     faults: FaultPlan | None
     assume: Assume
@@ -45,6 +47,11 @@ class World:
     def boundaries(self) -> list[int]:
         """Record j covers the times before boundaries[j]; one more bin holds all later times."""
         return [self.end_of(step) for step in self.records.tolist()]
+
+    def cut_to(self, steps: int, step_time: int | None = None) -> "World":
+        """A shorter run, of which only the end is scored."""
+        step_time = step_time or self.step_time
+        return replace(self, steps=steps, record_every=steps, from_step=steps, step_time=step_time)
 
     def end_of(self, step: int) -> int:
         return (step + 1) * self.step_time

@@ -70,6 +70,9 @@ class LinearSource(SyntheticSource):
         super().__init__(data, theta, agents, seed)
         self.sigma_noise, self.drift = data.sigma_noise, data.drift
         self.drifts = data.drift > 0
+        if self.drifts:  # Noise this far below what a step does to y is as good as none.
+            least = 1e-5 * (self.sigma_x.high + self.mean.largest_norm or 1)
+            self.wander = max(data.sigma_noise / data.drift, least) ** -2
         self.limits = Assume(
             sigma_x=(self.sigma_x.low, self.sigma_x.high),
             sigma_noise=data.sigma_noise,

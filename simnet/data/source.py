@@ -42,6 +42,8 @@ class Source(ABC):
     standard_error: float | None = None
     #: Whether Θ moves.
     drifts = False
+    #: If Θ is a random walk: the variance of an entry's step, over that of the noise.
+    wander = 0.0
     #: The true values of what `assume` limits, for data that follow the paper's model.
     limits: Assume | None = None
     #: A subclass of Model, for data that need other baselines than their family's.

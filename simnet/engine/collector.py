@@ -21,10 +21,10 @@ class _Entry(NamedTuple):
 
 
 class Collector(Recorder):
-    def __init__(self, experiment: Experiment, replicates: int) -> None:
-        super().__init__(experiment, replicates)
+    def __init__(self, experiment: Experiment, replicates: int, boundaries: list[int]) -> None:
+        super().__init__(experiment, replicates, boundaries)
         self._shape, self._lag = experiment.world.model.shape, np.zeros(self._batch, np.int64)
-        #: By record, checkpoint and name, and then by publisher.
+        #: By mark, checkpoint and name, and then by publisher.
         self._entries: dict[tuple[int, int, str], dict[SimulatedTransport, list[_Entry]]]
         self._entries = defaultdict(lambda: defaultdict(list))
 
@@ -40,16 +40,16 @@ class Collector(Recorder):
     ) -> None:
         entries, waited = self._entries[first, by.checkpoint, name][by], times - by.due
         if entries and where is None and entries[-1].where is None:
-            waited = max(waited, entries.pop().waited)  # No record will see it.
+            waited = max(waited, entries.pop().waited)  # No mark will see it.
         entries.append(_Entry(value, where, by.step, times, waited))
 
     def catch_up(self) -> None:
-        for (record, checkpoint, name), entries in sorted(self._entries.items()):
-            self._add(name, checkpoint, self._gathered(entries, name, record))
+        for (mark, checkpoint, name), entries in sorted(self._entries.items()):
+            self._add(name, checkpoint, self._gathered(entries, name, mark))
         self._entries.clear()
 
     def _gathered(
-        self, entries: dict[SimulatedTransport, list[_Entry]], name: str, record: int
+        self, entries: dict[SimulatedTransport, list[_Entry]], name: str, mark: int
     ) -> Publication:
         outputs, features = (1, 1) if name else self._shape
         sums = Sums.zeros(outputs, features, self._batch)
@@ -73,4 +73,4 @@ class Collector(Recorder):
             arrays[:, :, has_sums] = sums.like(sums.packed[:, has_sums]).solve()
         kept = sums if has_sums.all() else Fixed(arrays)
         where = None if published.all() else published
-        return Publication(kept, where, steps, times, self._lag, record, record)
+        return Publication(kept, where, steps, times, self._lag, mark, mark)

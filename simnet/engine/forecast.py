@@ -1,7 +1,7 @@
 """An experiment's traffic and duration, foretold from its first phases and rounds."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -77,12 +77,12 @@ def _with_few_samples(world: World, network: Network, protocol: Protocol) -> tup
         steps = min(world.steps, _ROWS_TO_FIT * world.model.size)
         # The phase keeps its time, so that it meets the same outages.
         step_time = -(-world.steps * world.step_time // steps)
-        return replace(world, steps=steps, record_every=steps, step_time=step_time), protocol
+        return world.cut_to(steps, step_time), protocol
     if isinstance(protocol, Scheduled) and (count := len(_first_phases(world, protocol))):
         at_once = {"period": 1, "start": None, "growth": 1, "stop": count}
         # A second phase that is due at once shows how fast phases can follow each other.
         step_time = 1 if not network.has_deadlines else world.step_time
-        world = replace(world, steps=count, record_every=1, step_time=step_time)
+        world = world.cut_to(count, step_time)
         return world, protocol.model_copy(update=at_once)
     return world, protocol
 

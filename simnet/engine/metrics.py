@@ -14,9 +14,11 @@ class Metric(NamedTuple):
     norm: Callable[[Array], Array]
     against: Literal["truth", "pooled"] = "truth"
     worst: bool = False
-    #: Whether it has the columns NAME_low and NAME_high, and local_NAME and pooled_NAME.
-    interval: bool = False
-    baselines: bool = False
+    #: A main metric M also has average_M. Each of the two has an interval, M_low to M_high, and the
+    #: baselines local_M and pooled_M.
+    main: bool = False
+    #: It grows as this power of the estimate's distance.
+    power: int = 1
 
 
 class Cost(NamedTuple):
@@ -25,13 +27,12 @@ class Cost(NamedTuple):
 
 
 METRICS = {
-    "error": Metric(
-        "Error (spectral norm, mean over agents)", spectral_norm, interval=True, baselines=True
-    ),
+    "error": Metric("Error (spectral norm, mean over agents)", spectral_norm, main=True),
     "error_worst": Metric("Error of the worst agent", spectral_norm, worst=True),
-    "mse": Metric("Mean squared error", squared_frobenius),
+    "mse": Metric("Mean squared error", squared_frobenius, main=True, power=2),
     "distance_to_pooled": Metric("Distance to the pooled estimate", spectral_norm, "pooled"),
 }
+AVERAGE = "average_"
 #: Worked out from `error` once all replicates are in.
 SUMMARIES = {
     "error_q95": "Error (95th percentile)",
@@ -56,24 +57,36 @@ def against(reference: str) -> dict[str, Metric]:
     return {name: metric for name, metric in METRICS.items() if metric.against == reference}
 
 
-def with_intervals(metrics: dict[str, Metric]) -> list[str]:
+def main_metrics() -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.main]
+
+
+def with_averages() -> list[str]:
+    """The columns that have an interval and baselines."""
+    return [prefix + name for prefix in ("", AVERAGE) for name in main_metrics()]
+
+
+def metric_columns(reference: str) -> list[str]:
+    """Of the metrics against this reference, in the order of the tables."""
+    names = dict.fromkeys([*against(reference), *with_averages() * (reference == "truth")])
     ends = "", "_low", "_high"
-    return [name + end for name, each in metrics.items() for end in ends[: 1 + 2 * each.interval]]
+    return [name + end for name in names for end in ends[: 1 + 2 * (name in with_averages())]]
 
 
 def baseline_columns() -> list[str]:
-    names = [name for name, metric in METRICS.items() if metric.baselines]
-    return [f"{kind}_{name}" for name in names for kind in ("local", "pooled")]
+    return [f"{kind}_{name}" for name in with_averages() for kind in ("local", "pooled")]
 
 
 def is_taken(name: str) -> bool:
     """Whether simnet's own tables have a column of this name."""
     others = (
-        "delivered dropped header_bytes ack_bytes acks within_target no_local_fit no_pooled_fit "
-        "standard_error pareto cell step round agent replicate replicates seed steps target x y"
+        "delivered dropped header_bytes ack_bytes acks within_target meets_target no_local_fit "
+        "no_pooled_fit standard_error pareto cell step round agent replicate replicates seed "
+        "steps target x y"
     )
     return name in (
-        *with_intervals(METRICS),
+        *metric_columns("truth"),
+        *metric_columns("pooled"),
         *baseline_columns(),
         *SUMMARIES,
         *COSTS,

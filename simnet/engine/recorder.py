@@ -1,9 +1,11 @@
-"""What each agent holds at each record. The recorder bins times; it is not a process."""
+"""What each agent holds at each mark. The recorder bins times; it is not a process."""
 
 from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,6 @@ from simnet.engine.simulated import SimulatedTransport
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 from simnet.schema.errors import ProtocolError
-from simnet.schema.units import NANOSECONDS
 
 _MOST_PENDING = 8
 
@@ -37,7 +38,7 @@ class Publication:
     """A value of the phase of `step`, held from `times` (agents, replicates) on, `where` given.
 
     `lag` is each agent's longest wait so far from a phase's step to its estimate. `first` and
-    `last` are the first records that see any of it and all of it.
+    `last` are the first marks that see any of it and all of it.
     """
 
     value: Value
@@ -49,19 +50,22 @@ class Publication:
     last: int
 
 
-class Held:
+class State(NamedTuple):
     """What the agents of one cell hold: `value` where `covered`, or everywhere if that is None."""
 
+    value: Value | None = None
+    covered: Array | None = None
+    step: Array | int = 0
+    lag: Array = np.zeros((1, 1), np.int64)
+
+
+class Held:
+    """A cell's `state` as of the last mark that was passed, and the publications that follow."""
+
     def __init__(self, boundaries: list[int]) -> None:
-        self.value: Value | None = None
-        self.step: Array | int = 0
-        self.covered: Array | None = None
-        self.lag: Array = np.zeros((1, 1), np.int64)
-        #: The mean over replicates of the longest lag, in seconds.
-        self.mean_lag = 0.0
-        self._boundaries = boundaries
+        self.state, self._boundaries = State(), boundaries
         self._pending: list[Publication] = []
-        self._record = 0
+        self._mark = 0
 
     def copy(self) -> "Held":
         twin = copy(self)
@@ -71,50 +75,59 @@ class Held:
     def add(self, publication: Publication) -> None:
         pending = self._pending
         if publication.where is None:
-            # What is replaced before any record sees it is never computed.
+            # What is replaced before any mark sees it is never computed.
             while pending and pending[-1].first >= publication.last:
                 pending.pop()
         pending.append(publication)
-        if len(pending) > _MOST_PENDING and pending[0].last <= self._record:
-            self._apply(pending.pop(0), self._record)
+        if len(pending) > _MOST_PENDING and pending[0].last <= self._mark:
+            self._apply(pending.pop(0), self._mark)
 
-    def advance(self, record: int) -> None:
-        """Take up all that this record sees."""
-        self._record = record + 1
-        if not self._pending:
-            return
-        for publication in self._pending:
-            if publication.first <= record:
-                self._apply(publication, record)
-        self._pending = [each for each in self._pending if each.last > record]
-        self.mean_lag = float(self.lag.max(axis=0).sum()) / self.lag.shape[1] / NANOSECONDS
+    def spans(self, mark: int, stop: int) -> Iterator[tuple[int, int, State]]:
+        """Pass the marks from this one until `stop`, in runs that see the same state."""
+        waiting = deque(sorted(self._pending, key=lambda publication: publication.first))
+        landing: list[Publication] = []
+        while mark < stop:
+            while waiting and waiting[0].first <= mark:
+                landing.append(waiting.popleft())
+            for publication in landing:
+                self._apply(publication, mark)
+            landing = [each for each in landing if each.last > mark]
+            changes = [self._next_landing(each, mark) for each in landing]
+            until = min(stop, waiting[0].first if waiting else stop, *changes)
+            yield mark, until, self.state
+            mark = until
+        self._mark, self._pending = stop, [*landing, *waiting]
 
-    def _apply(self, publication: Publication, record: int) -> None:
-        seen = publication.where
-        lag = publication.lag
-        if publication.last > record:
-            in_time = publication.times < self._boundaries[record]
+    def _next_landing(self, publication: Publication, mark: int) -> int:
+        later = publication.times[publication.times >= self._boundaries[mark]]
+        return bisect_right(self._boundaries, later.min()) if later.size else publication.last
+
+    def _apply(self, publication: Publication, mark: int) -> None:
+        seen, (value, covered, step, lag) = publication.where, self.state
+        if publication.last > mark:
+            in_time = publication.times < self._boundaries[mark]
             seen = in_time if seen is None else in_time & seen
-        self.lag = lag if seen is None else np.where(seen, lag, self.lag)
-        self.step = (
-            publication.step if seen is None else np.where(seen, publication.step, self.step)
-        )
         if seen is None:
-            self.value, self.covered = publication.value, None
-        elif self.value is None:
-            self.value, self.covered = publication.value, seen
+            self.state = State(publication.value, None, publication.step, publication.lag)
+            return
+        if value is None:
+            value, covered = publication.value, seen
         elif seen.any():
-            self.value = Fixed(np.where(seen, publication.value.solve(), self.value.solve()))
-            self.covered = None if self.covered is None else self.covered | seen
-        if self.covered is not None and self.covered.all():
-            self.covered = None
+            value = Fixed(np.where(seen, publication.value.solve(), value.solve()))
+            covered = None if covered is None else covered | seen
+        self.state = State(
+            value,
+            None if covered is None or covered.all() else covered,
+            np.where(seen, publication.step, step),
+            np.where(seen, publication.lag, lag),
+        )
 
 
 class Recorder(Observer):
     """The estimates, curves and reported figures of an experiment, up to each checkpoint."""
 
-    def __init__(self, experiment: Experiment, replicates: int) -> None:
-        self._boundaries = experiment.world.boundaries
+    def __init__(self, experiment: Experiment, replicates: int, boundaries: list[int]) -> None:
+        self._boundaries = boundaries
         self._batch = (experiment.world.agents, replicates)
         #: By name, one for each checkpoint begun so far. The last stands for all later ones too.
         self.held = {"": [Held(self._boundaries)]}
@@ -135,8 +148,8 @@ class Recorder(Observer):
             )
             where = up if where is None else where & up
         where = None if where is None or np.all(where) else np.array(where, bool)
-        records = bisect_right(self._boundaries, earliest), bisect_right(self._boundaries, latest)
-        self._take(by, name, value, where, times, *records)
+        marks = bisect_right(self._boundaries, earliest), bisect_right(self._boundaries, latest)
+        self._take(by, name, value, where, times, *marks)
 
     def _take(
         self,

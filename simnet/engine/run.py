@@ -7,9 +7,8 @@ import numpy as np
 from simnet.agent.experiment import Experiment
 from simnet.engine.mixing import Mixing
 from simnet.engine.outcome import Outcome
-from simnet.engine.scoring import Scorer
+from simnet.engine.scoreboard import Scoreboard
 from simnet.engine.simulation import Simulation
-from simnet.engine.tally import Tally
 
 
 def start(experiments: Sequence[Experiment], replicates: range) -> list[Simulation]:
@@ -17,8 +16,8 @@ def start(experiments: Sequence[Experiment], replicates: range) -> list[Simulati
     stream = experiments[0].world.open(replicates)
     if any(each.needs.rows for each in experiments):
         stream.keep_rows()  # Another cell's protocol may draw samples before this one starts.
-    mixing = Mixing(stream.batch)
-    return [Simulation(each, stream, mixing) for each in experiments]
+    pooled, mixing = experiments[0].world.model.pooled(stream), Mixing(stream.batch)
+    return [Simulation(each, pooled, mixing) for each in experiments]
 
 
 def advance(simulations: Sequence[Simulation], done: int, step: int) -> None:
@@ -26,7 +25,7 @@ def advance(simulations: Sequence[Simulation], done: int, step: int) -> None:
     stream = simulations[0].stream
     while done < step:
         stream.release(min(done, *(each.oldest_step_needed() for each in simulations)))
-        done = min(step, (done // stream.window_steps + 1) * stream.window_steps)
+        done = min(step, stream.window_end(done))
         for simulation in simulations:
             simulation.advance(done)
         stream.reach(done)
@@ -36,28 +35,18 @@ def finish(
     simulations: Sequence[Simulation], progress: Callable[[float], None] | None = None
 ) -> list[list[Outcome]]:
     """Run them to the end, for an outcome for each stop of each."""
-    world = simulations[0].experiment.world
-    scorer = Scorer(world.model, simulations[0].stream)
-    tallies = [Tally(simulation, scorer) for simulation in simulations]
-
-    def record(number: int) -> None:
-        baselines = scorer.baseline_totals()
-        for tally in tallies:
-            tally.record(number, baselines)
-
+    steps, scoreboard, done = simulations[0].stream.steps, Scoreboard(simulations), 0
     # A protocol that diverges gives infinite errors; that is a result, and no cause for alarm.
     with np.errstate(over="ignore", invalid="ignore"):
-        done = 0
-        for number, recorded in enumerate(world.records.tolist()):
-            advance(simulations, done, recorded)
-            done = recorded
-            scorer.advance(recorded)
-            record(number)
+        for simulation in simulations:
+            simulation.advance(0)  # It may ask that the rows be kept, before any is drawn.
+        while done < steps:
+            until = scoreboard.begin(done)
+            advance(simulations, done, until)
+            scoreboard.score(done := until)
             if progress:
-                progress(recorded / world.steps)
+                progress(done / steps)
         for simulation in simulations:
             simulation.advance(None)
             simulation.ledger.close()
-        scorer.conclude()
-        record(len(world.records))
-        return [tally.outcomes() for tally in tallies]
+        return scoreboard.outcomes()

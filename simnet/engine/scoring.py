@@ -1,15 +1,22 @@
-"""The metrics of estimates, against the truth and the pooled estimate."""
+"""The metrics of estimates. Those asked for are put off, and then worked out together."""
 
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
 from simnet.data.stream import Stream
 from simnet.engine.metrics import Metric, against
-from simnet.engine.outcome import DEVIATIONS, REPORTS
-from simnet.engine.recorder import Fixed, Held, Value
+from simnet.engine.outcome import REPORTS, Columns, moments
+from simnet.engine.recorder import Fixed, Value
+from simnet.estimation.matrices import side_by_side
+from simnet.estimation.packing import packed_size
+from simnet.estimation.sums import Sums, solve_together
 from simnet.models.model import Model
 from simnet.schema.base import Array
+
+#: So many numbers of sums are solved and scored at once, so that they stay in the cache.
+_TILE_NUMBERS = 2**15
 
 
 def known_mean(values: Array) -> Array:
@@ -24,108 +31,106 @@ def known_totals(name: str, values: Array) -> dict[str, float]:
     return {name: np.nansum(means), REPORTS + name: np.sum(~np.isnan(means))}
 
 
-class Score:
-    """Some metrics of an estimate (l, n, agents, replicates), against one reference."""
+class _Tile:
+    """The metrics of differences (l, n, scores, agents, replicates)."""
 
-    def __init__(self, estimate: Array, reference: Array, metrics: dict[str, Metric]) -> None:
-        self.estimate, self._metrics, difference = estimate, metrics, estimate - reference
-        norms = {norm: norm(difference) for norm in {each.norm for each in metrics.values()}}
-        self.by_agent = {name: norms[each.norm] for name, each in metrics.items()}
+    def __init__(self, differences: Array, metrics: dict[str, Metric]) -> None:
+        norms = {norm: norm(differences) for norm in {each.norm for each in metrics.values()}}
+        self._metrics, self.by_agent = metrics, {k: norms[m.norm] for k, m in metrics.items()}
 
     @cached_property
-    def by_replicate(self) -> dict[str, Array]:
+    def by_replicate(self) -> Columns:
         return {
-            name: each.max(axis=0) if self._metrics[name].worst else each.sum(axis=0) / len(each)
+            name: each.max(1) if self._metrics[name].worst else each.sum(1) / each.shape[1]
             for name, each in self.by_agent.items()
         }
 
-    def totals(self) -> dict[str, float]:
-        totals = {}
+    @cached_property
+    def totals(self) -> tuple[list[str], Array]:
+        totals: Columns = {}
         for name, values in self.by_replicate.items():
-            totals[name] = total = float(values.sum())
-            if self._metrics[name].interval:
-                deviations = values - total / len(values)
-                totals[DEVIATIONS + name] = float(deviations @ deviations)
-        return totals
+            totals |= moments(name, values) if self._metrics[name].main else {name: values.sum(1)}
+        return list(totals), np.array(list(totals.values())).T
+
+
+class Score:
+    """The metrics of one estimate. It is blank until the scorer has settled."""
+
+    __slots__ = ("row", "tile")
+    tile: _Tile
+    row: int
+
+    def by_agent(self, name: str) -> Array:
+        return self.tile.by_agent[name][self.row]
+
+    def by_replicate(self) -> Columns:
+        return {name: each[self.row] for name, each in self.tile.by_replicate.items()}
+
+    def total(self, name: str) -> float:
+        return float(self.tile.by_replicate[name][self.row].sum())
+
+    def totals(self) -> tuple[list[str], Array]:
+        """The names and values of the sums over replicates."""
+        names, table = self.tile.totals
+        return names, table[self.row]
 
 
 class Scorer:
-    """Scores the cells of one world at each record, once for each distinct estimate."""
+    """Serves the cells of one world a block of steps at a time, and scores each estimate once."""
 
     def __init__(self, model: Model, stream: Stream) -> None:
-        self._model, self._stream, self._baselines = model, stream, model.baselines(stream)
-        self._of_truth, self._of_pooled = against("truth"), against("pooled")
-        self._of_baselines = {name: each for name, each in self._of_truth.items() if each.baselines}
-        self._truth = np.empty(0)
-        #: Each value's score against the truth with its totals, and its totals of all metrics.
-        self._scores: dict[Value, tuple[Score, dict[str, float]]] = {}
-        self._totals: dict[Value, dict[str, float]] = {}
+        self.model, self._stream, self.batch = model, stream, stream.batch
+        self._metrics = {reference: against(reference) for reference in ("truth", "pooled")}
+        numbers = packed_size(*model.shape) * stream.batch[0] * stream.batch[1]
+        self._tile_size = max(1, _TILE_NUMBERS // numbers)
+        self._last_truth = Fixed(np.empty(0))
+        self._truths: dict[int, Fixed] = {}
+        self._scores: dict[tuple[Value, Value], Score] = {}
+        self._blank: dict[str, list[tuple[Value, Value, Score]]] = defaultdict(list)
+        #: Whether an estimate's score may change within the block, though the estimate does not.
+        self.moves = False
 
-    def advance(self, step: int) -> None:
-        truth = self._model.truth(self._stream, step)
-        kept = self._totals if truth is self._truth else {}
-        self._scores = {value: self._scores[value] for value in kept}
-        self._step, self._truth, self._totals = step, truth, {}
-        local, self._pooled, self._has_local = self._baselines.at(step)
-        self._local = Fixed(local)
-        self._alone, self._together = (
-            Score(each, truth, self._of_baselines) for each in (local, self._pooled)
-        )
+    def __len__(self) -> int:
+        return len(self._scores)
 
-    def conclude(self) -> None:
-        """In the end, an agent whose own rows leave Θ open has no local estimate."""
-        has_local, self.has_pooled = self._baselines.fits()
-        self._has_local = np.broadcast_to(has_local, self._stream.batch)
-        has_rows = self._stream.count(self._stream.steps) > 0
-        self.no_local_fit = np.where(has_rows, ~self._has_local, np.nan)
+    def begin(self, steps: list[int]) -> None:
+        self._truths, self._scores = {}, {}
+        for step in steps:
+            truth = self.model.truth(self._stream, step)
+            if truth is not self._last_truth.array:
+                self._last_truth = Fixed(truth)
+            self._truths[step] = self._last_truth
+        self.moves = self.model.ages or self._truths[steps[0]] is not self._last_truth
 
-    def local_values(self) -> dict[str, Array]:
-        """By agent, with NaN for one that has no local estimate."""
-        known = True if self._has_local is None else self._has_local
-        return {f"local_{k}": np.where(known, v, np.nan) for k, v in self._alone.by_agent.items()}
+    def truth(self, step: int) -> Fixed:
+        """The same object for as long as Θ stays."""
+        return self._truths[step]
 
-    def pooled_values(self) -> dict[str, Array]:
-        return {f"pooled_{name}": values for name, values in self._together.by_replicate.items()}
+    def score(self, value: Value, reference: Value, against: str = "truth") -> Score:
+        score = self._scores.get((value, reference))
+        if score is None:
+            score = self._scores[value, reference] = Score()
+            self._blank[against].append((value, reference, score))
+        return score
 
-    def baseline_totals(self) -> dict[str, float]:
-        totals: dict[str, float] = {}
-        for name, values in self._alone.by_replicate.items() if self._has_local is None else ():
-            totals |= {f"local_{name}": values.sum(), f"{REPORTS}local_{name}": len(values)}
-        for name, values in () if self._has_local is None else self.local_values().items():
-            totals |= known_totals(name, values)
-        return totals | {name: values.sum() for name, values in self.pooled_values().items()}
+    def settle(self) -> None:
+        for against_what, blank in self._blank.items():
+            for first in range(0, len(blank), self._tile_size):
+                some = blank[first : first + self._tile_size]
+                values, references, scores = zip(*some, strict=True)
+                differences = _solved(values) - _solved(references)
+                if differences.shape[2::2] != (whole := (len(scores), self.batch[1])):
+                    differences = differences + np.zeros((whole[0], 1, whole[1]))
+                tile = _Tile(differences, self._metrics[against_what])
+                for row, score in enumerate(scores):
+                    score.tile, score.row = tile, row
+        self._blank.clear()
 
-    def totals(self, held: Held) -> dict[str, float]:
-        """Of what a cell holds: each metric's sum over replicates."""
-        value = self._current(held)
-        if value not in self._totals:
-            if value not in self._scores:
-                score = Score(self._estimate(value), self._truth, self._of_truth)
-                self._scores[value] = score, score.totals()
-            score, totals = self._scores[value]
-            self._totals[value] = (
-                totals | Score(score.estimate, self._pooled, self._of_pooled).totals()
-            )
-        return self._totals[value]
 
-    def scores(self, held: Held) -> tuple[Score, Score]:
-        """Against the truth, and against the pooled estimate."""
-        value = self._current(held)
-        known = self._scores.get(value)
-        score = known[0] if known else Score(self._estimate(value), self._truth, self._of_truth)
-        return score, Score(score.estimate, self._pooled, self._of_pooled)
-
-    def _estimate(self, value: Value) -> Array:
-        return np.broadcast_to(value.solve(), (*self._model.shape, *self._stream.batch))
-
-    def _current(self, held: Held) -> Value:
-        """An agent that has published nothing holds its local estimate."""
-        value = held.value
-        if value is None:
-            return self._local
-        if self._model.ages:
-            age = np.broadcast_to(self._step - held.step, self._stream.batch)
-            value = Fixed(self._model.aged(self._estimate(value), age))
-        if held.covered is not None:
-            value = Fixed(np.where(held.covered, value.solve(), self._local.solve()))
-        return value
+def _solved(values: tuple[Value, ...]) -> Array:
+    """(l, n, values or 1, agents or 1, replicates or 1)."""
+    distinct = dict.fromkeys(values)
+    solve_together(each for each in distinct if isinstance(each, Sums))
+    arrays = [each.solve() for each in (values[:1] if len(distinct) == 1 else values)]
+    alike = len({each.shape for each in arrays}) == 1
+    return side_by_side(arrays if alike else np.broadcast_arrays(*arrays), axis=2)

@@ -6,14 +6,15 @@ import simpy
 
 from simnet.agent.agent import Agent
 from simnet.agent.experiment import Experiment
-from simnet.data.stream import Stream
 from simnet.engine.arrays import ArrayTransport
 from simnet.engine.collector import Collector
 from simnet.engine.events import EventTransport, Exchange
 from simnet.engine.ledger import Ledger
+from simnet.engine.marks import Marks
 from simnet.engine.mixing import Mixing
 from simnet.engine.recorder import Recorder
 from simnet.engine.simulated import SimulatedTransport
+from simnet.models.estimator import Estimator
 from simnet.network.air import Air
 from simnet.schema.errors import ProtocolError
 from simnet.schema.units import NEVER
@@ -22,11 +23,15 @@ from simnet.schema.units import NEVER
 class Simulation:
     """Replicates that have the same events share an environment, and so do all on `batched`."""
 
-    def __init__(self, experiment: Experiment, stream: Stream, mixing: Mixing) -> None:
-        self.experiment, self.stream = experiment, stream
+    def __init__(self, experiment: Experiment, pooled: Estimator, mixing: Mixing) -> None:
+        self.experiment, self.pooled = experiment, pooled
+        self.stream = stream = pooled.stream
         world, replicates = experiment.world, stream.replicates
         self.ledger, batched = Ledger(experiment, len(replicates)), experiment.engine == "batched"
-        self.recorder = (Recorder if batched else Collector)(experiment, len(replicates))
+        self.alone = experiment.protocol.alone(world.model, stream)
+        self.marks = Marks(experiment, self.alone.settles, pooled.settles)
+        recorder = Recorder if batched else Collector
+        self.recorder = recorder(experiment, len(replicates), self.marks.boundaries)
         self._groups: list[tuple[simpy.Environment, list[Agent]]] = []
         self._exchanges: list[Exchange] = []
         if batched:

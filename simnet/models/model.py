@@ -1,36 +1,14 @@
 """What the engine may ask of any estimation problem."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from simnet.data.source import Source
 from simnet.data.stream import Stream
 from simnet.estimation.families import GAUSSIAN
+from simnet.models.estimator import Estimator
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
-
-
-class Estimates(NamedTuple):
-    """`has_local` marks the agents that have a local estimate; None stands for all."""
-
-    local: Array
-    pooled: Array
-    has_local: Array | None = None
-
-
-class Baselines(ABC):
-    """The estimates with no communication, and with all samples in one place."""
-
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-
-    @abstractmethod
-    def at(self, step: int) -> Estimates:
-        """Steps rise."""
-
-    def fits(self) -> tuple[Array | bool, Array | bool]:
-        """In the end: which agents have a single fit, and which replicates a pooled one."""
-        return True, True
 
 
 class Model(ABC):
@@ -50,7 +28,16 @@ class Model(ABC):
         self.known = source.limits or Assume()
 
     @abstractmethod
-    def baselines(self, stream: Stream) -> Baselines: ...
+    def local(self, stream: Stream) -> Estimator:
+        """What each agent makes of its own samples, unless its protocol has its own way."""
+
+    @abstractmethod
+    def pooled(self, stream: Stream) -> Estimator:
+        """The best that can be made of all samples in one place."""
+
+    def has_local_fit(self, stream: Stream) -> Array | bool:
+        """In the end: the agents whose own rows give a single fit."""
+        return True
 
     def truth(self, stream: Stream, step: int) -> Array:
         return stream.truth(step)

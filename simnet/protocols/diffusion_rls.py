@@ -3,9 +3,14 @@ import numpy as np
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.transport import Process
+from simnet.data.samples import Samples
+from simnet.data.stream import Stream
 from simnet.estimation.matrices import product
 from simnet.estimation.packing import pack
 from simnet.estimation.sums import Sums
+from simnet.models.estimator import Estimator
+from simnet.models.least_squares import Faded
+from simnet.models.model import Model
 from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count, NonNegative
 
@@ -46,3 +51,21 @@ class DiffusionRls(Forgetful):
             fits = memory.residual_squares(combined) <= 2 * memory.residual_squares(own.solve())
             builds_on = fits & (agent.sample_count() >= _SETTLING * agent.features)
             theta, counted = np.where(builds_on, combined, 0), builds_on * own
+
+    def alone(self, model: Model, stream: Stream) -> Estimator:
+        if not self.ridge:
+            return super().alone(model, stream)
+        return _Ridged(stream, self.forgetting, self.ridge)
+
+
+class _Ridged(Faded):
+    """α (β + ridge I)⁺."""
+
+    def __init__(self, stream: Stream, forgetting: float, ridge: float) -> None:
+        super().__init__(stream, forgetting)
+        self.settles, self.shared_as = forgetting == 1, ("ridged", forgetting, ridge)
+        alpha = np.zeros((stream.outputs, stream.features, 1, 1))
+        self._ridge = Sums.of(alpha, ridge * np.eye(stream.features)[..., None, None])
+
+    def learn(self, samples: Samples, each: bool) -> list[Sums]:
+        return [sums + self._ridge for sums in super().learn(samples, each)]

@@ -9,13 +9,15 @@ from simnet.engine import metrics
 from simnet.engine.metrics import COSTS as COSTS
 
 #: The columns that a question may keep low.
-METRICS = (*metrics.with_intervals(metrics.METRICS), *metrics.SUMMARIES)
+METRICS = (*metrics.metric_columns("truth"), *metrics.metric_columns("pooled"), *metrics.SUMMARIES)
 
 _SYMBOLS = {"protocol.period": "ζ", "protocol.stop": "S"}
 _IN_SECONDS = ("latency", "jitter", "timeout", "step_time", "from", "until", "up", "down")
 _AXES = {
     **{name: each.label for name, each in (metrics.METRICS | COSTS).items()},
     **metrics.SUMMARIES,
+    "average_error": "Error, averaged over the steps",
+    "average_mse": "Mean squared error, averaged over the steps",
     "graph.agents": "Agents",
     "protocol.bits": "Significant bits b",
     "protocol.rounds": "Rounds",

@@ -65,7 +65,9 @@ def page(record: Record, figures: Mapping[str, Figure], whole: bool = True) -> s
             (name, _svg(record, figures[name]), _CAPTIONS.get(name, _TRADEOFF_CAPTION))
             for name in list(figures)[: None if whole else 1]
         ],
-        columns=dict.fromkeys([*record.main_columns, *_ALSO_SHOWN]),
+        columns=[
+            name for name in dict.fromkeys([*record.main_columns, *_ALSO_SHOWN]) if name in summary
+        ],
         rows=np.sort(front_first[: _MOST_ROWS if whole else _MOST_NOTEBOOK_ROWS]),
         front=front,
         chosen=best_row(summary, view),

@@ -1,16 +1,19 @@
 """From a validated scenario to the parts that the engine takes. Cells share what they can."""
 
+import itertools
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from simnet.agent.experiment import replicates_differ
-from simnet.agent.protocol import Situation
+from simnet.agent.protocol import Protocol, Scheduled, Situation
 from simnet.agent.world import World
 from simnet.data.source import Source
 from simnet.estimation.families import GAUSSIAN
 from simnet.models.glm import Glm
 from simnet.models.least_squares import LeastSquares
 from simnet.models.model import Model
+from simnet.models.random_walk import RandomWalk
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
 from simnet.network.network import Network
@@ -28,14 +31,24 @@ _DEFAULT_REPLICATES = 100
 _DEFAULT_RECORDS = 200
 
 
-def default_record_every(steps: int) -> int:
-    """A round number that gives about 200 records."""
-    rounds: Iterator[int] = (digit * 10**power for power in range(10) for digit in (1, 2, 5))
-    return next(every for every in rounds if steps <= 1.5 * _DEFAULT_RECORDS * every)
+def default_record_every(steps: int, protocol: Protocol) -> int:
+    """For about 200 records. A prime that does not divide the period meets every age of a phase."""
+    if steps <= 1.5 * _DEFAULT_RECORDS:
+        return 1
+    period = protocol.period if isinstance(protocol, Scheduled) else 1
+    return next(every for every in _primes_from(steps // _DEFAULT_RECORDS) if period % every)
+
+
+def _primes_from(least: int) -> Iterator[int]:
+    """From 7 at least, as the smaller ones divide most periods."""
+    for number in itertools.count(max(least, 7)):
+        if all(number % divisor for divisor in range(2, math.isqrt(number) + 1)):
+            yield number
 
 
 def _model_of(source: Source) -> Model:
-    return (source.model or (LeastSquares if source.family == GAUSSIAN else Glm))(source)
+    linear = RandomWalk if source.wander else LeastSquares
+    return (source.model or (linear if source.family == GAUSSIAN else Glm))(source)
 
 
 class Builder:
@@ -76,12 +89,13 @@ class Builder:
             if protocol.needs_reliable_links and network.has_deadlines:
                 raise InputError(f"{protocol.kind} needs links without loss or faults.", "kind")
         assume = scenario.assume or model.known
-        every = scenario.record_every or default_record_every(steps)
+        every = scenario.record_every or default_record_every(steps, protocol)
         settled = {"steps": steps, "record_every": every}
         if needs.last_round is not None:
             every = steps
         missed = faults if faults and faults.stops_agents else None
-        timing = steps, nanoseconds(scenario.step_time), every
+        from_step = min(scenario.plot.from_step or math.ceil(steps / 10), steps)
+        timing = steps, nanoseconds(scenario.step_time), every, from_step
         world_key = "world", source_key, timing, faults_key if missed else None, keys["assume"]
         world = self._once(
             world_key, lambda: World(model, topology.agents, seed, *timing, missed, assume)

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+
 from simnet.engine.outcome import Columns, Outcome, stack
 from simnet.report.choose import View, worth_having
 from simnet.report.results import Results
@@ -23,7 +25,13 @@ from simnet.study.limits import check_study
 from simnet.study.plugin_check import check_plugins
 from simnet.study.remarks import notes_before, remarks
 from simnet.study.store import Store
-from simnet.study.tables import make_tables, replicate_blocks, varied_keys, varied_settings
+from simnet.study.tables import (
+    make_tables,
+    replicate_blocks,
+    share_meeting,
+    varied_keys,
+    varied_settings,
+)
 from simnet.study.tasks import CellGroup, EngineChoice, make_groups, make_tasks
 from simnet.study.workers import run_tasks
 
@@ -80,8 +88,7 @@ def _folder(
         yield None
         return
     by_default = options.out == DEFAULT_FOLDER
-    decisive = counts, cells[0].scenario.plot.from_step
-    folder = default_folder(document.name, decisive) if by_default else Path(options.out)
+    folder = default_folder(document.name, counts) if by_default else Path(options.out)
     code = cells[0].keys.code
     why = _VALUES_COUNT if code.homes and not code.doubt else ""
     with claimed(folder, dict(sorted(counts)), options.force, options.say, why):
@@ -132,6 +139,9 @@ def execute(
             return store.outcomes(keys[cell], cell.replicates)
 
         tables = make_tables(good, outcomes, varied)
+        if view.target is not None:
+            shares = share_meeting(good, outcomes, view.metric, view.target)
+            tables["summary"] |= {} if np.isnan(shares).all() else {"meets_target": shares}
         tables["summary"]["pareto"] = worth_having(tables["summary"], view)
         replicates: Iterable[Columns] = replicate_blocks(good, outcomes, tables["summary"])
         if options.keeps_replicates:

@@ -71,7 +71,7 @@ def _shortened(cell: Cell, at_least: int) -> Experiment | None:
             (cell,) = expand(Document.load(small), sweep=False)
         except InputError:
             return None
-    world = replace(cell.world, steps=steps, record_every=steps)
+    world = cell.world.cut_to(steps)
     return Experiment(world, cell.network, with_rounds(protocol, _ROUNDS), (steps,), "agents")
 
 

@@ -5,6 +5,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from simnet.engine.metrics import with_averages
 from simnet.engine.outcome import Columns
 from simnet.scenario.cells import Cell
 from simnet.schema.base import Array
@@ -52,6 +53,7 @@ def remarks(cells: Sequence[Cell], tables: Mapping[str, Columns]) -> list[str]:
         *_backlog(cells, tables["summary"]),
         *_diverged(cells, tables["summary"]),
         *_rounded(cells, tables["summary"]),
+        *_heavy_tails(tables),
         *_left_out(tables),
         *_shares(cells, tables["summary"]),
     ]
@@ -98,6 +100,31 @@ def _rounded(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
         yield (
             f"The errors{_in_cells(summary, chosen)} come mostly from rounding in float64, "
             "as real agents' would, and not from noise. Centre the features."
+        )
+
+
+def _heavy_tails(tables: Mapping[str, Columns]) -> Iterator[str]:
+    summary, curves = tables["summary"], tables["curves"]
+
+    def hidden(table: Columns, name: str) -> Array:
+        several = summary["replicates"][np.searchsorted(summary["cell"], table["cell"])] > 1
+        return several & np.isfinite(table[name]) & np.isnan(table[f"{name}_low"])
+
+    final = {name: hidden(summary, name) for name in with_averages() if name in summary}
+    places, cells = [], np.any(list(final.values()), axis=0)
+    if cells.any():
+        places.append(f"for {listed([name for name in final if final[name].any()])}")
+    if (rows := hidden(curves, "error")).any():
+        by_round = "round" in curves and not np.isnan(curves["round"][rows]).any()
+        across = "round" if by_round else "step"
+        at = np.unique(curves[across][rows]).astype(int)
+        places.append(f"in the curves at {across}{'s' * (len(at) > 1)} {listed(at)}")
+        cells |= np.isin(summary["cell"], curves["cell"][rows])
+    if places:
+        yield (
+            f"No interval is given {', or '.join(places)}{_in_cells(summary, cells)}: a few "
+            "replicates decide the mean there, so it would cover too seldom. Such heavy tails come "
+            "from nearly singular fits, as with few samples or few bits."
         )
 
 

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 
 from simnet.agent.experiment import replicates_differ
-from simnet.engine.metrics import METRICS, SUMMARIES, against, baseline_columns, with_intervals
-from simnet.engine.outcome import DEVIATIONS, REPORTS, Columns, Outcome, merge, stack
+from simnet.engine.metrics import SUMMARIES, baseline_columns, metric_columns, with_averages
+from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
 from simnet.scenario.written import brief
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
+from simnet.study.intervals import with_intervals
 from simnet.study.quantile import quantile
 
 _TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropped")
 #: Columns come in this order, and then any others.
 ORDER = (
-    *(*with_intervals(against("truth")), "error_q95", *baseline_columns()),
-    *with_intervals(against("pooled")),
+    *(*metric_columns("truth"), "error_q95", *baseline_columns()),
+    *metric_columns("pooled"),
     *(*_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag"),
 )
 _QUANTILE = 0.95
@@ -63,13 +64,23 @@ def make_tables(
     return tables
 
 
+def share_meeting(cells: Sequence[Cell], outcomes: Outcomes, metric: str, target: float) -> Array:
+    """Of single agents in single replicates. NaN for a metric that they do not have."""
+
+    def share(cell: Cell) -> float:
+        tails = (outcome.tail.get(metric) for outcome in outcomes(cell))
+        met = sum(np.nan if tail is None else np.sum(tail <= target) for tail in tails)
+        return float(met / (cell.world.agents * cell.replicates))
+
+    return np.array([share(cell) for cell in cells])
+
+
 def replicate_blocks(
     cells: Sequence[Cell], outcomes: Outcomes, summary: Columns
 ) -> Iterator[Columns]:
     """The table of replicates in pieces, so that it can be written without being held."""
-    never = {*with_intervals(METRICS), *SUMMARIES, "pareto", "replicates", "standard_error"} - {
-        *METRICS
-    }
+    ends = [name + end for name in with_averages() for end in ("_low", "_high")]
+    never = {*ends, *SUMMARIES, "pareto", "meets_target", "replicates", "standard_error"}
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -126,26 +137,26 @@ def _means(totals: Columns, count: int) -> Columns:
 def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Columns]:
     world, topology, count = cell.world, cell.network.topology, cell.replicates
     names = np.array(topology.names, object)
-    means = _means(outcome.curves, count)
-    for name, metric in METRICS.items():
-        mean = means[name] = np.where(np.isnan(means[name]), np.inf, means[name])  # Overflow.
-        if metric.interval:
-            margin = _margin(means.pop(DEVIATIONS + name) * count, count, cell)
-            means[f"{name}_low"] = np.maximum(mean - margin, 0)
-            means[f"{name}_high"] = mean + margin
-    summary = {name: values[-1:] for name, values in means.items()}
+    random = replicates_differ(world, cell.network, cell.scenario.protocol.needs())
+    by_round = cell.scenario.protocol.last_round() is not None
+    steps = world.steps if by_round else np.append(world.records, world.steps)
+    spare = np.abs(steps - world.model.features)
+    means = with_intervals(_means(outcome.curves, count), count, random, spare)
+    overall = with_intervals(_means(outcome.overall, count), count, random, np.inf)
+    errors, pooled = overall.pop("watched", (means["error"][-1:], means["pooled_error"][-1:]))
+    summary = {name: values[-1:] for name, values in means.items()} | overall
     for name, totals in outcome.by_replicate.items():
         summary.setdefault(name, totals[:1] / totals[1:])
     resolution = world.source.standard_error or 0
     if world.source.standard_error is not None:
         summary["standard_error"] = np.array([resolution])
     summary["error_q95"] = np.array([error_q95])
-    summary["pooled_ratio"] = _pooled_ratio(
-        cell, means["error"] / np.maximum(means["pooled_error"], resolution)
-    )
+    # Messages that land after the last sample count too.
+    ratios = np.r_[errors, summary["error"]] / np.maximum(np.r_[pooled, pooled[-1]], resolution)
+    summary["pooled_ratio"] = np.where(np.isnan(errors).any(), np.inf, ratios.max(keepdims=True))
     summary["replicates"] = np.array([count])
     curves = {name: values[:-1] for name, values in means.items()}
-    if cell.scenario.protocol.last_round() is None:
+    if not by_round:
         curves |= {"step": world.records, "time": world.records * world.step_time / NANOSECONDS}
     else:
         rounds = np.arange(len(curves["error"]))
@@ -171,25 +182,6 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
             end: names[trace[end].astype(int)] for end in ("sender", "receiver")
         }
     return tables
-
-
-def _pooled_ratio(cell: Cell, ratios: Array) -> Array:
-    """The worst of error / pooled_error, from `plot.from_step` to the end."""
-    first = np.searchsorted(
-        cell.world.records, cell.scenario.plot.from_step or cell.world.steps / 10
-    )
-    by_round = cell.scenario.protocol.last_round() is not None
-    return ratios[-1 if by_round else first :].max(keepdims=True)
-
-
-def _margin(deviations: Array, count: int, cell: Cell) -> Array:
-    """Half of the 95% interval of a mean, by Student's t. One random replicate gives none."""
-    if count == 1:
-        random = replicates_differ(cell.world, cell.network, cell.scenario.protocol.needs())
-        return np.full_like(deviations, np.nan if random else 0)
-    from scipy.special import stdtrit
-
-    return stdtrit(count - 1, 0.975) * np.sqrt(deviations / (count - 1) / count)
 
 
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:

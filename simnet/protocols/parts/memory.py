@@ -8,31 +8,27 @@ from pydantic import Field
 from simnet.agent.agent import Agent
 from simnet.agent.protocol import Scheduled
 from simnet.agent.transport import Wait
+from simnet.data.fading import FadingSums
 from simnet.data.samples import Samples
+from simnet.data.stream import Stream
 from simnet.estimation.bounds import signal_size, sum_rounding
-from simnet.estimation.packing import sum_products
 from simnet.estimation.sums import Sums
-from simnet.schema.base import Array, Positive
-
-_BLOCK_STEPS = 64
-
-_FAINTEST = 1e-30
+from simnet.models.estimator import Estimator
+from simnet.models.least_squares import Faded
+from simnet.models.model import Model
+from simnet.schema.base import MAX_STEPS, Array, Positive
 
 
 class Blocks:
-    """Fetches samples a block at a time, so that a long wait holds few of them.
+    """Fetches samples a block at a time, so that a long wait holds few of them."""
 
-    The fewer agents still draw, the more steps a block has.
-    """
-
-    def __init__(self, agent: Agent) -> None:
-        self._agent, self._steps = agent, _BLOCK_STEPS
+    def __init__(self, agent: Agent, longest: int = MAX_STEPS) -> None:
+        self._agent, self._longest, self._steps = agent, longest, 1
 
     def towards(self, step: int) -> Wait[Samples]:
         agent = self._agent
         samples = yield from agent.samples_until(min(step, agent.step + self._steps))
-        drawing = samples.held.shape[2]
-        self._steps = _BLOCK_STEPS * agent.batch[0] // drawing if drawing else agent.steps
+        self._steps = samples.next_block(self._longest)
         return samples
 
 
@@ -44,44 +40,35 @@ class Forgetful(Scheduled):
     def stop_is_prefix(self) -> bool:
         return True
 
+    def alone(self, model: Model, stream: Stream) -> Estimator:
+        return Faded(stream, self.forgetting) if self.forgetting < 1 else model.local(stream)
+
 
 class Memory:
     """`fading` is the weight that the last call left to all that came before it."""
 
     def __init__(self, agent: Agent, forgetting: float = 1, with_squares: bool = False) -> None:
-        self._agent, self._forgetting, self._blocks = agent, forgetting, Blocks(agent)
+        self._agent, self._faded = agent, FadingSums(agent.model.shape, agent.batch, forgetting)
+        self._blocks = Blocks(agent, self._faded.longest_block)
         self._from_samples = with_squares or forgetting < 1
-        self._sums = Sums.zeros(agent.outputs, agent.features, agent.batch)
+        self._sums = Sums(self._faded.packed, agent.outputs, agent.features)
         #: Σ ‖y‖², if it was asked for.
         self.squares: Array = np.zeros(agent.batch)
-        self.fading, self._peak = 1.0, np.zeros(agent.batch)
+        self.fading = 1.0
 
     def until(self, step: int) -> Wait[Sums]:
         """Wait for `step`, and return the sums up to it."""
-        agent = self._agent
+        agent, faded = self._agent, self._faded
         if not self._from_samples:
             return (yield from agent.observe_until(step))
-        self.fading = self._forgetting ** (step - agent.step)
+        self.fading = faded.forgetting ** (step - agent.step)
         while agent.step < step:
             samples = yield from self._blocks.towards(step)
-            fading = self._fading_over(len(samples.held))
-            self._sums, self.squares = fading * self._sums, fading * self.squares
-            if samples.held.size:
-                ages = np.arange(len(samples.held))[::-1, None, None, None]
-                faded = samples.held * self._forgetting ** (ages / 2)
-                y = faded[:, agent.features :]
-                self._sums += self._sums.like(samples.widened(sum_products(faded, agent.features)))
-                self.squares += samples.widened(np.einsum("tl...,tl...->...", y, y))
+            y = faded.add(samples)[:, agent.features :]
+            squares = samples.widened(np.einsum("tl...,tl...->...", y, y))
+            self.squares = faded.fading * self.squares + squares
+        self._sums = Sums(faded.packed, agent.outputs, agent.features)
         return self._sums
-
-    def _fading_over(self, steps: int) -> Array | float:
-        """Sums that nothing replaces stop fading before they underflow, which would give Θ = 0."""
-        if self._forgetting == 1:
-            return 1.0
-        size = np.abs(self._sums.packed).max(axis=0)
-        self._peak = np.maximum(self._peak, size)
-        least = _FAINTEST * self._peak / (size + 1e-300)
-        return np.clip(least, self._forgetting**steps, 1)
 
     def residual_squares(self, theta: Array) -> Array:
         """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""

@@ -9,7 +9,10 @@ from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.protocol import Scheduled
 from simnet.agent.transport import Process, Wait
 from simnet.data.samples import Samples
+from simnet.data.stream import Stream
 from simnet.estimation.matrices import apply
+from simnet.models.estimator import Estimator, Recursive
+from simnet.models.model import Model
 from simnet.protocols.parts.memory import Blocks
 from simnet.schema.base import Array, Count, Positive
 
@@ -40,30 +43,61 @@ class StochasticGradient(Scheduled):
         """The new Θ in the phase with this number, from 1, given its sample's innovation."""
 
     def run(self, agent: Agent) -> Process:
-        theta: Array = np.zeros((agent.outputs, agent.features, *agent.batch))
-        energy, blocks = np.zeros(agent.batch), Blocks(agent)
+        learner, blocks = _Learner(self, agent.model.shape, agent.batch), Blocks(agent)
         for phase, step in enumerate(self.phases(agent.steps), 1):
-            innovation = np.zeros_like(theta)
             while agent.step < step:
-                samples = yield from blocks.towards(step)
-                theta, innovation, energy = self._learn(samples, theta + innovation, energy)
-            theta = yield from self.combine(agent, theta, innovation, phase)
+                learner.learn((yield from blocks.towards(step)))
+            theta = yield from self.combine(agent, learner.theta, learner.innovation, phase)
+            learner.theta, learner.innovation = theta, np.zeros_like(theta)
             agent.publish(theta)
 
-    def _learn(self, samples: Samples, theta: Array, energy: Array) -> tuple[Array, Array, Array]:
-        """Θ before the last sample, that sample's innovation, and Σ ‖x‖²/n so far."""
+    def alone(self, model: Model, stream: Stream) -> Estimator:
+        return _Alone(stream, self)
+
+
+class _Learner:
+    """`theta` is Θ before the last sample, and `innovation` what that sample adds."""
+
+    def __init__(
+        self, protocol: StochasticGradient, shape: tuple[int, int], batch: tuple[int, int]
+    ) -> None:
+        self._gain, self._step_size = protocol.gain, protocol.step_size
+        self.theta: Array = np.zeros((*shape, *batch))
+        self.innovation, self._energy = np.zeros_like(self.theta), np.zeros(batch)
+
+    def learn(self, samples: Samples, keeps: bool = False) -> list[Array]:
+        """If it `keeps` them, returns Θ after each sample."""
+        self.theta = self.theta + self.innovation
         if not samples.held.size:
-            return theta, np.zeros_like(theta), energy
+            self.innovation = np.zeros_like(self.theta)
+            return [self.theta] * (len(samples.held) * keeps)
         xs, ys = samples.held[:, : samples.features], samples.held[:, samples.features :]
-        power = np.einsum("tn...,tn...->t...", xs, xs)
-        energies = samples.narrowed(energy) + np.cumsum(power, axis=0) / samples.features
-        rates = self.step_size or (self.gain / (energies + self.gain * power + 1e-300))[:, None]
-        moved = samples.narrowed(theta)
-        for x, y, move in zip(xs, ys, rates * xs, strict=True):
+        moved, kept = samples.narrowed(self.theta), []
+        for x, y, move in zip(xs, ys, self._rates(samples, xs) * xs, strict=True):
             before, innovation = moved, (y - apply(moved, x))[:, None] * move
             moved = before + innovation
-        return (
-            samples.widened(before, theta),
-            samples.widened(innovation),
-            samples.widened(energies[-1], energy),
-        )
+            if keeps:
+                kept.append(samples.widened(moved, self.theta))
+        self.theta = samples.widened(before, self.theta)
+        self.innovation = samples.widened(innovation)
+        return kept
+
+    def _rates(self, samples: Samples, xs: Array) -> Array | float:
+        if self._step_size:
+            return self._step_size
+        power = np.einsum("tn...,tn...->t...", xs, xs)
+        energies = samples.narrowed(self._energy) + np.cumsum(power, axis=0) / samples.features
+        self._energy = samples.widened(energies[-1], self._energy)
+        return np.asarray(self._gain / (energies + self._gain * power + 1e-300))[:, None]
+
+
+class _Alone(Recursive):
+    def __init__(self, stream: Stream, protocol: StochasticGradient) -> None:
+        super().__init__(stream)
+        self._learner = _Learner(protocol, (stream.outputs, stream.features), stream.batch)
+        self.settles = protocol.step_size is None
+        self.shared_as = "lms", protocol.step_size, protocol.gain
+
+    def learn(self, samples: Samples, each: bool) -> list[Array]:
+        learner = self._learner
+        return learner.learn(samples, each) or [learner.theta + learner.innovation]

@@ -83,7 +83,7 @@ def _references(axes: Axes, time: Any, course: Columns, drawn: set[bytes]) -> di
     handles = {}
     for column, line in _BASELINES:
         values = positive(course[column])
-        fingerprint = values.astype(np.float16).tobytes()
+        fingerprint = np.log(values).astype(np.float16).tobytes()
         if fingerprint not in drawn and np.isfinite(values).any():
             drawn.add(fingerprint)
             (handles[line["label"]],) = axes.plot(time, values, zorder=3, **line)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from simnet.engine.metrics import METRICS
+from simnet.engine.metrics import with_averages
 from simnet.report.choose import best_row, pareto_front, worth_having
 from simnet.report.figures import style
 from simnet.report.figures.style import LOCAL, MARKERS, POOLED, positive
@@ -18,9 +18,7 @@ _MOST_IN_LEGEND = 14
 _MOST_HOVERED = 2000
 _RING: Any = {"marker": "o", "markersize": 12, "fillstyle": "none", "color": "#D55E00"}
 _REFERENCES = {
-    name: [(f"local_{name}", LOCAL), (f"pooled_{name}", POOLED)]
-    for name, metric in METRICS.items()
-    if metric.baselines
+    name: [(f"local_{name}", LOCAL), (f"pooled_{name}", POOLED)] for name in with_averages()
 } | {
     "distance_to_pooled": [("pooled_error", POOLED | {"label": "The pooled estimate's own error"})],
 }
