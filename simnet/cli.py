@@ -209,13 +209,17 @@ def plot(
     out: Annotated[
         Path | None, Option(help="By default the folder itself, or one named for all.")
     ] = None,
-    x: Annotated[str | None, Option(help="messages, bytes, cost, joules, time, ...")] = None,
+    x: Annotated[str | None, Option(help="messages, bytes, cost, joules, time, step, ...")] = None,
     y: Annotated[str | None, Option(help="error, mse, distance_to_pooled, ...")] = None,
+    xscale: Annotated[Literal["linear", "log"] | None, Option()] = None,
+    yscale: Annotated[Literal["linear", "log"] | None, Option()] = None,
+    db: Annotated[bool | None, Option("--db/--no-db", help="Errors in decibels.")] = None,
+    width: Annotated[Literal["page", "column"] | None, Option(help="7 or 3.5 inches.")] = None,
 ) -> None:
     """Draw stored results again, or overlay several."""
     named_for_all = Path("results", "+".join(each.resolve().name for each in results)[:200])
     folder = out or (results[0] if len(results) == 1 else named_for_all)
-    simnet.plot(*results, out=folder, x=x, y=y)
+    simnet.plot(*results, out=folder, x=x, y=y, xscale=xscale, yscale=yscale, db=db, width=width)
     print(f"Figures and report.html are in {folder}")
 
 

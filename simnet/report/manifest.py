@@ -14,10 +14,14 @@ from simnet.schema.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-TABLES = ("summary", "curves", "estimates", "replicates", "agents", "links", "trace", "bounds")
+TABLES = (
+    *("summary", "curves", "estimates", "replicates", "agents"),
+    *("links", "weights", "trace", "bounds", "tried"),
+)
 _RESULT_FILE = re.compile(
-    rf"({'|'.join(TABLES)})\.csv|(scenario|planned)\.yaml|manifest\.json|report\.html"
-    rf"|(({'|'.join(METRICS)})_vs_\w+|heatmap|network|timeline)\.(png|pdf)"
+    rf"({'|'.join(TABLES)})\.csv|(scenario|planned|tuned)\.yaml"
+    r"|manifest\.json|report\.html|summary\.tex"
+    rf"|(({'|'.join(METRICS)})_(vs_\w+|by_agent)|heatmap|network|timeline)\.(png|pdf)"
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from simnet.engine.outcome import Columns
 from simnet.report.choose import View
 from simnet.report.labels import settings_label
+from simnet.schema.look import Look
 
 _SHOWN_IF_USED = ("joules", "dropped", "coverage", "converged", "failed", "stop_step", "radius")
 
@@ -26,6 +27,10 @@ class Record:
     @property
     def summary(self) -> Columns:
         return self.tables["summary"]
+
+    @cached_property
+    def look(self) -> Look:
+        return Look.model_validate(self.manifest.get("look", {}))
 
     @property
     def varied(self) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from simnet.engine.outcome import Columns, stack
 from simnet.io.files import atomically, readable
@@ -15,6 +16,8 @@ from simnet.report.choose import View, best_row, by_protocol, finding
 from simnet.report.manifest import damaged, note_files, read_manifest
 from simnet.report.record import Record
 from simnet.report.stored import read_tables, write_tables
+from simnet.scenario.model import explain
+from simnet.schema.look import STEP, Look
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,12 +82,19 @@ class Results:
 
         return page(self.record, self.figures, whole=False)
 
-    def viewed(self, metric: str | None = None, cost: str | None = None) -> "Results":
-        """The same results with other columns on the axes."""
-        view = replace(self.view, metric=metric or self.view.metric, cost=cost or self.view.cost)
+    def viewed(self, **changes: Any) -> "Results":
+        """The same results with other keys of `plot`, such as other columns on the axes."""
+        changes = {key: value for key, value in changes.items() if value is not None}
+        shown = {"x": STEP if self.record.look.x == STEP else self.view.cost, "y": self.view.metric}
+        try:
+            look = Look.model_validate(self.record.look.settings() | shown | changes)
+        except ValidationError as error:
+            raise explain(error) from None
+        view = replace(self.view, metric=look.y, cost=self.view.cost if look.x == STEP else look.x)
         view.check([key for key in self.varied if self.tables["summary"][key].dtype != object])
         view = view if view == self.view else View(view.metric, view.cost)
-        results = Results(self.tables, {**self.manifest, "view": asdict(view)}, self.scenario)
+        manifest = {**self.manifest, "view": asdict(view), "look": look.settings()}
+        results = Results(self.tables, manifest, self.scenario)
         results.folder = self.folder
         return results
 

@@ -14,18 +14,17 @@ from simnet.network.link import Link
 from simnet.network.topology import Graph
 from simnet.network.weights import WeightRule
 from simnet.schema.assumptions import Assume
-from simnet.schema.base import AS_SETTINGS, Count, Name, Positive, Section, Whole
+from simnet.schema.base import AS_SETTINGS, Count, Positive, Section, Whole
 from simnet.schema.errors import InputError
+from simnet.schema.look import Look
 from simnet.schema.units import PositiveSeconds
 
 MAX_REPLICATES = 10_000_000
 
 
-class Plot(Section):
-    """The columns on the axes of the main figure, and the first step that pooled_ratio counts."""
+class Plot(Look):
+    """How figures look, and the first step that averages and pooled_ratio count."""
 
-    x: Name = "bytes"
-    y: Name = "error"
     from_step: Count | None = None
 
 

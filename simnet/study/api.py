@@ -37,7 +37,9 @@ def run(
     document = open_document(scenario, set, plugins)
     cells = expand(document, sweep=False)
     plot = cells[0].scenario.plot
-    view = View(plot.y, plot.x if plot.x in COSTS or not document.data.get("sweep") else "bytes")
+    view = View(
+        plot.y, plot.cost if plot.cost in COSTS or not document.data.get("sweep") else "bytes"
+    )
     return execute(document, cells, Options(**options), view)
 
 
@@ -67,7 +69,7 @@ def sweep(
     document = open_document(scenario, set, plugins, axes)
     cells = expand(document, sweep=True)
     plot = cells[0].scenario.plot
-    view = View(metric or plot.y, minimize or plot.x, target, budget)
+    view = View(metric or plot.y, minimize or plot.cost, target, budget)
     return execute(document, cells, Options(**options), view)
 
 
@@ -101,12 +103,14 @@ def load(folder: str | Path) -> Results:
 def plot(
     *results: Results | str | Path,
     out: str | Path | None = None,
-    x: str | None = None,
-    y: str | None = None,
+    **look: Any,
 ) -> Results:
-    """Draw stored results again, or several on the same axes; the figures are in `.figures`."""
+    """Draw stored results again, or several on the same axes; the figures are in `.figures`.
+
+    The `look` has keys of a scenario's `plot`: `x`, `y`, `xscale`, `yscale`, `db` and `width`.
+    """
     loaded = [each if isinstance(each, Results) else load(each) for each in results]
-    shown = Results.overlay(loaded).viewed(metric=y, cost=x)
+    shown = Results.overlay(loaded).viewed(**look)
     if out is not None:
         if shown.folder and shown.folder.resolve() == Path(out).resolve():
             refuse_foreign_files(shown.folder, [MANIFEST, *read_manifest(shown.folder)["files"]])

@@ -157,6 +157,7 @@ def execute(
             "varied": varied,
             "label": cells[0].scenario.protocol.label or cells[0].scenario.protocol.kind,
             "view": asdict(view),
+            "look": cells[0].scenario.plot.model_dump(exclude={"from_step"}),
             "engines": sorted({group.experiment.engine for group in groups}),
             "notes": notes,
             "failures": list(failures.values()),

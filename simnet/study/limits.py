@@ -27,7 +27,7 @@ _MOST_DRAWN = 20_000_000
 def check_study(cells: Sequence[Cell], document: Document, view: View | None = None) -> None:
     """The `view` is by default that of the `plot` section. The `document` lets errors cite it."""
     plot = cells[0].scenario.plot
-    _check_view(cells[0], document, view or View(plot.y, plot.x))
+    _check_view(cells[0], document, view or View(plot.y, plot.cost))
     rows = sum(
         len(cell.world.records)
         + cell.replicates
