@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from simnet.agent.protocol import Rooted
 from simnet.engine.baseline import Baseline
 from simnet.engine.metrics import AVERAGE, main_metrics
 from simnet.engine.outcome import REPORTS, Columns, Outcome, moments
@@ -95,6 +96,9 @@ class Tally:
             "lag": np.broadcast_to(state.lag.max(axis=0) / NANOSECONDS, replicates),
         }
         alone = self._local.figures | {"no_local_fit": no_local_fit}
+        if isinstance(experiment.protocol, Rooted):
+            heard = state.value is not None if state.covered is None else state.covered
+            alone["unheard"] = np.ones(self._scorer.batch) - heard
         for name, values in (alone | recorder.figures(checkpoint)).items():
             by_replicate[name] = known_mean(values)
             by_agent[name] = np.nansum(values, axis=1)

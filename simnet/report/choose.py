@@ -6,9 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simnet.report.labels import COSTS, METRICS, amount, number, settings_label
+from simnet.engine import metrics
+from simnet.report.labels import COSTS, METRICS, number, settings_label
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, suggest
+
+#: Figures that differ by less than this share are equal.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -43,38 +47,55 @@ def pareto_front(cost: Array, metric: Array) -> Array:
     order = np.lexsort((metric, cost))
     best_before = np.minimum.accumulate(np.append(np.inf, metric[order]))[:-1]
     front = np.empty(len(cost), bool)
-    front[order] = metric[order] < best_before * (1 - 1e-9)  # Rounding is no improvement.
+    front[order] = metric[order] < best_before * (1 - ROUNDING)
     return front
+
+
+def rounding_floor(summary: Mapping[str, Array], metric: str) -> float:
+    """A distance below this, as from the pooled fit that a protocol reproduces, is rounding."""
+    scales = [summary[name] for name in ("pooled_error", "standard_error") if name in summary]
+    finest = np.fmin.reduce(np.fmax.reduce(scales)) if scales else 0
+    name = metric.removeprefix(metrics.AVERAGE)
+    power = metrics.METRICS[name].power if name in metrics.METRICS else 1
+    return float(ROUNDING * np.nan_to_num(finest, posinf=0)) ** power
+
+
+def comparable(summary: Mapping[str, Array], metric: str) -> Array:
+    return np.maximum(summary[metric], rounding_floor(summary, metric))
 
 
 def worth_having(summary: Mapping[str, Array], view: View) -> Array:
     """The Pareto front, without the cells that pay for an error that silence would beat."""
-    front = pareto_front(summary[view.cost], summary[view.metric])
-    if view.metric == "error" and view.cost in COSTS:
-        front &= (summary["bytes"] == 0) | (summary["error"] < _silence(summary))
+    front = pareto_front(summary[view.cost], comparable(summary, view.metric))
+    if view.cost in COSTS:
+        gains = summary[view.metric] < silence(summary, view.metric) * (1 - ROUNDING)
+        front &= (summary["bytes"] == 0) | gains
     return front
 
 
-def _unfitted(summary: Mapping[str, Array]) -> Array:
+def unfitted(summary: Mapping[str, Array]) -> Array:
     """The share of agents with no fit of their own. Stored results may not say."""
-    return np.nan_to_num(summary.get("no_local_fit", np.zeros(len(summary["cell"]))))
+    return np.nan_to_num(summary.get("no_local_fit", np.zeros(len(summary["bytes"]))))
 
 
-def _silence(summary: Mapping[str, Array]) -> Array:
-    """The error of no communication, which is no option if it leaves some agent without a fit."""
-    local = summary["local_error"]
-    return np.where((_unfitted(summary) > 0) | np.isnan(local), np.inf, local)
+def silence(summary: Mapping[str, Array], metric: str) -> Array:
+    """With no communication. Infinite if that is unknown, or leaves some agent without a fit."""
+    local = summary.get(f"local_{metric}", np.nan)
+    return np.where((unfitted(summary) > 0) | np.isnan(local), np.inf, local)
 
 
 def best_row(summary: Mapping[str, Array], view: View) -> int | None:
-    """The row that answers the view's target or budget; without either, the most accurate."""
-    metric, cost = summary[view.metric], summary[view.cost]
-    allowed = pareto_front(cost, metric)
+    """The row that answers the view's target or budget; without either, the most accurate.
+
+    Of rows that are as accurate but for rounding, it is the cheapest.
+    """
+    metric, cost = comparable(summary, view.metric), summary[view.cost]
+    allowed = ~np.isnan(cost)
     if view.target is not None:
-        allowed &= metric <= view.target
+        allowed &= summary[view.metric] <= view.target
     elif view.budget is not None:
         allowed &= cost <= view.budget
-    rows = np.flatnonzero(allowed)
+    rows = np.flatnonzero(pareto_front(cost, np.where(allowed, metric, np.nan)))
     if not len(rows):
         return None
     return int(rows[np.argmin((metric if view.target is None else cost)[rows])])
@@ -90,7 +111,7 @@ def by_protocol(
     answers = []
     for name in dict.fromkeys(summary[key]):
         rows = summary[key] == name
-        own = {column: summary[column][rows] for column in (*varied, view.metric, view.cost)}
+        own = {name: column[rows] for name, column in summary.items()}
         row = best_row(own, view)
         if row is None:
             answers.append((name, "", "", "no cell qualifies"))
@@ -98,52 +119,3 @@ def by_protocol(
         others = settings_label({key: own[key][row] for key in varied if own[key][row] != name})
         answers.append((name, number(own[view.cost][row]), number(own[view.metric][row]), others))
     return answers
-
-
-def finding(summary: Mapping[str, Array], varied: Sequence[str], view: View) -> str:
-    """The answer in a sentence."""
-
-    def result(row: int) -> str:
-        value, cost = summary[view.metric][row], summary[view.cost][row]
-        failed = summary["failed"][row] if "failed" in summary else 0
-        warning = f", though it failed in {failed:.0%} of replicates" if failed > 0 else ""
-        return f"{view.metric} {value:.3g} for {amount(cost, view.cost)}{warning}"
-
-    def cell(row: int) -> str:
-        settings = settings_label({key: summary[key][row] for key in varied})
-        return f"cell {summary['cell'][row]}" + (f" ({settings})" if settings else "")
-
-    row, local = best_row(summary, view), _silence(summary)
-    alone = view.metric == "error" and local.max() <= (1 + 1e-9) * local.min() < np.inf
-    if view.target is not None:
-        goal = f"{view.metric} ≤ {view.target:g}"
-        needed = " No agent can fit this model alone." * bool(np.all(_unfitted(summary) == 1))
-        if alone and local[0] <= view.target and (row is None or summary["bytes"][row] > 0):
-            return f"No communication is needed for {goal}: alone, agents reach {local[0]:.3g}."
-        if row is not None:
-            return f"The cheapest with {goal} is {cell(row)}: {result(row)}.{needed}"
-        closest = best_row(summary, View(view.metric, view.cost))
-        rest = "" if closest is None else f" The closest is {cell(closest)}: {result(closest)}."
-        return f"No cell reaches {goal}.{rest}"
-    if view.budget is not None:
-        limit = amount(view.budget, view.cost)
-        if alone and (row is None or local[0] < summary["error"][row]):
-            return f"Within {limit}, no communication is best: error {local[0]:.3g}."
-        return (
-            f"No cell stays within {limit}."
-            if row is None
-            else f"The best within {limit} is {cell(row)}: {result(row)}."
-        )
-    if row is None:
-        return f"No cell has a finite {view.metric}."
-    subject = f"The most accurate is {cell(row)}:" if len(local) > 1 else "The run ends with"
-    pooled = f"with all samples pooled {summary['pooled_error'][row]:.3g}"
-    if "standard_error" in summary:
-        pooled = f"the pooled fit's standard error is {summary['standard_error'][row]:.3g}"
-    unfitted, error = _unfitted(summary)[row], summary["local_error"][row]
-    silence = f"With no communication the error is {error:.3g}"
-    if np.isnan(error):
-        silence = "No agent can fit this model alone"
-    elif unfitted:
-        silence = f"{silence} ({100 * unfitted:.3g}% of agents then have no fit at all)"
-    return f"{subject} {result(row)}. {silence}, and {pooled}."

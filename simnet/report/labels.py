@@ -46,11 +46,19 @@ def amount(value: float, column: str) -> str:
     return f"{number(value)} {COSTS[column].unit if column in COSTS else column.replace('_', ' ')}"
 
 
+def price(value: float, column: str) -> str:
+    return f"{'at' if '.' in column else 'for'} {amount(value, column)}"
+
+
+def key_label(key: str) -> str:
+    return _SYMBOLS.get(key, key.rpartition(".")[2])
+
+
 def settings_label(settings: Mapping[str, Any]) -> str:
     """Such as `ζ = 20, S = 400`. Text, such as a protocol's label, speaks for itself."""
     words = []
     for key, value in settings.items():
-        name, text = _SYMBOLS.get(key, key.rpartition(".")[2]), number(value)
+        name, text = key_label(key), number(value)
         if isinstance(value, bool) or value in ("True", "False"):
             words.append(name if text == "True" else f"not {name}")
         elif isinstance(value, str):

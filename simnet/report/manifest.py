@@ -12,7 +12,7 @@ from simnet.io.files import atomically
 from simnet.report.labels import METRICS
 from simnet.schema.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 TABLES = (
     *("summary", "curves", "estimates", "replicates", "agents"),

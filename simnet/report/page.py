@@ -12,13 +12,17 @@ from matplotlib.figure import Figure
 
 from simnet.engine.metrics import against, baseline_columns
 from simnet.io.files import readable
-from simnet.report.choose import best_row, by_protocol, finding, worth_having
+from simnet.report.choose import best_row, by_protocol, worth_having
 from simnet.report.figures import save_figure
+from simnet.report.finding import finding
 from simnet.report.labels import amount, number
 from simnet.report.record import Record
 
 _MOST_ROWS, _MOST_NOTEBOOK_ROWS = 2000, 40
-_ALSO_SHOWN = ("error_low", "error_high", *baseline_columns(), *against("pooled"), "cost", "lag")
+_ALSO_SHOWN = (
+    *("error_low", "error_high", "average_error_low", "average_error_high"),
+    *(*baseline_columns(), *against("pooled"), "cost", "lag", "last_phase"),
+)
 _CAPTIONS = {
     "error_vs_time": "Over the run. Bands are 95% confidence intervals.",
     "heatmap": "Each cell's final figure, and what it cost.",
@@ -59,7 +63,7 @@ def page(record: Record, figures: Mapping[str, Figure], whole: bool = True) -> s
         summary=summary,
         view=view,
         whole=whole,
-        finding=finding(summary, record.varied, view),
+        finding=finding(record),
         by_protocol=by_protocol(summary, record.varied, view),
         figures=[
             (name, _svg(record, figures[name]), _CAPTIONS.get(name, _TRADEOFF_CAPTION))

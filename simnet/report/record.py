@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from simnet.engine.outcome import Columns
-from simnet.report.choose import View
+from simnet.report.choose import View, rounding_floor
 from simnet.report.labels import settings_label
+from simnet.report.paired import differences
+from simnet.schema.base import Array
 from simnet.schema.look import Look
 
-_SHOWN_IF_USED = ("joules", "dropped", "coverage", "converged", "failed", "stop_step", "radius")
+_SHOWN_IF_USED = (
+    *("joules", "dropped", "coverage", "unheard"),
+    *("converged", "failed", "stop_step", "radius"),
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Record:
     tables: Mapping[str, Columns]
     manifest: dict[str, Any]
     view: View
+    #: Where the table of replicates is not held, the part of it that the finding reads.
+    excerpt: Columns = field(default_factory=dict)
 
     @property
     def summary(self) -> Columns:
@@ -40,9 +47,10 @@ class Record:
     def main_columns(self) -> list[str]:
         """The columns of the summary that are worth a first look."""
         summary, view = self.summary, self.view
-        always = ["cell", *self.varied, view.metric, "error", "messages", "bytes", view.cost]
+        errors = [name for name in (view.metric, "error", "average_error") if name in summary]
+        always = ["cell", *self.varied, *errors, "messages", "bytes", view.cost]
         present = [name for name in _SHOWN_IF_USED if name in summary]
-        used = [name for name in present if name == "converged" or summary[name].any()]
+        used = [name for name in present if name == "converged" or np.nansum(summary[name])]
         return list(dict.fromkeys([*always, *used]))
 
     @cached_property
@@ -52,6 +60,32 @@ class Record:
 
     def label(self, row: int, keys: Sequence[str]) -> str:
         return settings_label({key: self.summary[key][row] for key in keys})
+
+    def name(self, row: int) -> str:
+        settings = self.label(row, self.varied)
+        return f"cell {self.summary['cell'][row]}" + (f" ({settings})" if settings else "")
+
+    def value(self, column: str, row: int) -> float:
+        """NaN where these results lack the column."""
+        value = self.summary[column][row] if column in self.summary else None
+        return np.nan if value is None or isinstance(value, str) else float(value)
+
+    def has_interval(self, metric: str, row: int) -> bool:
+        return not np.isnan(self.value(f"{metric}_high", row))
+
+    def at_rounding(self, row: int) -> bool:
+        metric = self.view.metric
+        return self.value(metric, row) <= rounding_floor(self.summary, metric)
+
+    def gaps(self, row: int, other_row: int, column: str, other_column: str) -> Array:
+        """The first row's column less the other's, in each replicate that is known for both."""
+        table, cells = self.tables.get("replicates", self.excerpt), self.summary["cell"]
+        if column not in table or other_column not in table:
+            return np.empty(0)
+        return differences(
+            table[column][table["cell"] == cells[row]],
+            table[other_column][table["cell"] == cells[other_row]],
+        )
 
     def grouped(self, keys: Sequence[str]) -> dict[str, list[int]]:
         """The rows under the label of their values of `keys`, in order of appearance."""

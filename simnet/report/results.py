@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,15 @@ from pydantic import ValidationError
 
 from simnet.engine.outcome import Columns, stack
 from simnet.io.files import atomically, readable
-from simnet.report.choose import View, best_row, by_protocol, finding
+from simnet.report.choose import View, best_row, by_protocol
+from simnet.report.finding import finding
+from simnet.report.latex import summary_table
 from simnet.report.manifest import damaged, note_files, read_manifest
+from simnet.report.paired import Comparison, student
 from simnet.report.record import Record
 from simnet.report.stored import read_tables, write_tables
 from simnet.scenario.model import explain
+from simnet.schema.errors import InputError, listed, suggest
 from simnet.schema.look import STEP, Look
 
 if TYPE_CHECKING:
@@ -40,6 +45,7 @@ class Results:
     summary, curves, estimates = _frame("summary"), _frame("curves"), _frame("estimates")
     replicates, agents = _frame("replicates"), _frame("agents")
     links, trace, bounds = _frame("links"), _frame("trace"), _frame("bounds")
+    weights = _frame("weights")
 
     def __init__(
         self, tables: Mapping[str, Columns], manifest: dict[str, Any], scenario: str
@@ -55,7 +61,7 @@ class Results:
 
     @property
     def finding(self) -> str:
-        return finding(self.tables["summary"], self.varied, self.view)
+        return finding(self.record)
 
     @property
     def best(self) -> "Series | None":
@@ -73,6 +79,39 @@ class Results:
         from simnet.report.figures import draw_all
 
         return draw_all(self.record)
+
+    def compare(self, a: int, b: int, metric: str | None = None) -> Comparison:
+        """Cell `a` less cell `b` on the same samples: the difference, its interval and p value.
+
+        `metric` is a column of `replicates`, by default the one that the finding is about.
+        """
+        record, metric = self.record, metric or self.view.metric
+        if "replicates" not in self.tables:
+            raise InputError(
+                "These results hold no replicates to pair, as after an overlay. "
+                "Compare cells of one sweep, or of its folder after simnet.load."
+            )
+        cells = record.summary["cell"].tolist()
+        for cell in (a, b):
+            if not isinstance(cell, Real) or cell not in cells:
+                raise InputError(f"There is no cell {cell!r}. The cells are {listed(cells)}.")
+        columns = [name for name in self.tables["replicates"] if name not in ("cell", "replicate")]
+        if metric not in columns:
+            problem = f"single replicates have no {metric!r}. {suggest(metric, columns)}"
+            raise InputError(problem, "metric")
+        rows = cells.index(a), cells.index(b)
+        for cell, row in zip((a, b), rows, strict=True):
+            if np.isnan(record.value(metric, row)):
+                raise InputError(f"cell {cell} has no {metric}. Choose another.", "metric")
+        if len(gaps := record.gaps(*rows, metric, metric)) < 2:
+            raise InputError("A paired difference needs at least 2 replicates. Raise replicates.")
+        hidden = not all(record.has_interval(metric, row) for row in rows)
+        heavy = hidden and f"{metric}_high" in record.summary
+        return Comparison(metric, int(a), int(b), len(gaps), *student(gaps), heavy)
+
+    def to_latex(self) -> str:
+        """The main columns as a booktabs table with intervals, as in summary.tex."""
+        return summary_table(self.record)
 
     def __repr__(self) -> str:
         return f"<Results of {self.manifest['name']}. {self.finding}>"
@@ -92,6 +131,14 @@ class Results:
             raise explain(error) from None
         view = replace(self.view, metric=look.y, cost=self.view.cost if look.x == STEP else look.x)
         view.check([key for key in self.varied if self.tables["summary"][key].dtype != object])
+        for axis, column in [("y", view.metric), ("x", view.cost)]:
+            if column not in self.tables["summary"]:
+                raise InputError(
+                    f"these results have no {column}: their protocol has none, or an earlier "
+                    "simnet stored them. Choose another column, or run the scenario again.",
+                    "plot",
+                    axis,
+                )
         view = view if view == self.view else View(view.metric, view.cost)
         manifest = {**self.manifest, "view": asdict(view), "look": look.settings()}
         results = Results(self.tables, manifest, self.scenario)
@@ -148,6 +195,8 @@ class Results:
                 cells = each.tables[kind]["cell"] + first_cell
                 run = np.full(len(cells), name, object)
                 parts[kind].append(each.tables[kind] | {"cell": cells, "run": run})
+            if each.view != several[0].view:  # Its share is of another target.
+                parts["summary"][-1].pop("meets_target", None)
             first_cell += each.tables["summary"]["cell"].max() + 1
         manifest = several[0].manifest | {
             "name": ", ".join(names),

@@ -7,6 +7,7 @@ from typing import Any
 from simnet.engine.outcome import Columns
 from simnet.io.files import atomically
 from simnet.report.csv_files import read_csv, write_csv
+from simnet.report.latex import summary_table
 from simnet.report.manifest import TABLES, read_manifest, remove_files, write_manifest
 from simnet.report.record import Record
 
@@ -22,12 +23,14 @@ def write_tables(
     same = earlier["cells"] == record.manifest["cells"] and "columns" in earlier
     pieces = {name: [table] for name, table in record.tables.items()} | {"replicates": replicates}
     kept = [name for name in earlier["files"] if same or name.endswith(".yaml")]
-    files = list(dict.fromkeys([*kept, *(f"{name}.csv" for name in pieces), "scenario.yaml"]))
+    texts = {"summary.tex": summary_table(record), "scenario.yaml": scenario}
+    files = list(dict.fromkeys([*kept, *(f"{name}.csv" for name in pieces), *texts]))
     write_manifest(folder, earlier | {"finished": False, "files": [*{*earlier["files"], *files}]})
     remove_files(folder, set(earlier["files"]) - set(kept))
     types = {name: write_csv(folder / f"{name}.csv", each) for name, each in pieces.items()}
-    with atomically(folder / "scenario.yaml") as file:
-        file.write(scenario.encode())
+    for name, text in texts.items():
+        with atomically(folder / name) as file:
+            file.write(text.encode())
     types = (earlier["columns"] if same else {}) | types
     record.manifest.update(columns=types, files=files, finished=True)
     write_manifest(folder, record.manifest)

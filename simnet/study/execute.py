@@ -11,6 +11,7 @@ import numpy as np
 
 from simnet.engine.outcome import Columns, Outcome, stack
 from simnet.report.choose import View, worth_having
+from simnet.report.finding import replicates_needed
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
@@ -28,6 +29,7 @@ from simnet.study.store import Store
 from simnet.study.tables import (
     make_tables,
     replicate_blocks,
+    replicate_excerpt,
     share_meeting,
     varied_keys,
     varied_settings,
@@ -168,6 +170,9 @@ def execute(
             "cells": dict(sorted(counts)),
         }
         results = Results(tables, manifest, scenario_text(document, cells))
+        if not options.keeps_replicates:
+            excerpt = replicate_excerpt(good, outcomes, *replicates_needed(results.record))
+            results.record = replace(results.record, excerpt=excerpt)
         if folder:
             results.save(folder, replicates)
             add_files(folder, files or {})

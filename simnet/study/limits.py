@@ -8,6 +8,7 @@ from simnet.agent.world import World
 from simnet.data.glm import LARGEST_ETA, GeneralisedSource
 from simnet.data.stream import WINDOW_NUMBERS
 from simnet.engine.forecast import forecast
+from simnet.engine.metrics import AVERAGE
 from simnet.estimation.families import Exponential, Poisson
 from simnet.report.choose import View
 from simnet.scenario.cells import Cell
@@ -27,7 +28,7 @@ _MOST_DRAWN = 20_000_000
 def check_study(cells: Sequence[Cell], document: Document, view: View | None = None) -> None:
     """The `view` is by default that of the `plot` section. The `document` lets errors cite it."""
     plot = cells[0].scenario.plot
-    _check_view(cells[0], document, view or View(plot.y, plot.cost))
+    _check_view(cells, document, view or View(plot.y, plot.cost))
     rows = sum(
         len(cell.world.records)
         + cell.replicates
@@ -47,9 +48,18 @@ def check_study(cells: Sequence[Cell], document: Document, view: View | None = N
             _check_samples(cell.world, cell.replicates)
 
 
-def _check_view(first: Cell, document: Document, view: View) -> None:
+def _check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
+    first = cells[0]
     try:
         view.check([c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)])
+        by_round = all(cell.scenario.protocol.last_round() is not None for cell in cells)
+        if by_round and view.metric.startswith(AVERAGE):
+            raise InputError(
+                f"{first.scenario.protocol.kind} talks only after the last sample, so it has no "
+                f"{view.metric} over the steps. Use {view.metric.removeprefix(AVERAGE)}.",
+                "plot",
+                "y",
+            )
     except InputError as error:
         axis = error.key[1]
         if getattr(first.scenario.plot, str(axis)) not in (view.metric, view.cost):

@@ -145,7 +145,12 @@ def _shares(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
     if "converged" in summary:
         certifies = np.array([bool(cell.scenario.protocol.certified_target()) for cell in cells])
         missed = 1 - summary["converged"]
-        shares["did not come within the tolerance of the pooled estimate"] = missed * ~certifies
+        # Agents judge from what they hold, so they may well be closer than they can tell.
+        unsure = missed * ~certifies
+        distance = np.max(summary["distance_to_pooled"], where=unsure > 0, initial=0)
+        most = "at most " * int(np.sum(unsure > 0) > 1)
+        words = "could not confirm reaching the pooled estimate"
+        shares[f"{words} (the mean distance_to_pooled is {most}{distance:.3g})"] = unsure
         shares["never certified the target"] = missed * certifies
     for words, share in shares.items():
         if (chosen := share > 0).any():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from simnet.agent.experiment import replicates_differ
+from simnet.agent.protocol import Protocol, Rooted, Scheduled
 from simnet.engine.metrics import SUMMARIES, baseline_columns, metric_columns, with_averages
 from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
 from simnet.scenario.cells import Cell
@@ -22,7 +23,7 @@ _TRAFFIC = ("messages", "frames", "bytes", "cost", "joules", "delivered", "dropp
 ORDER = (
     *(*metric_columns("truth"), "error_q95", *baseline_columns()),
     *metric_columns("pooled"),
-    *(*_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag"),
+    *(*_TRAFFIC, "uplink_bytes", "downlink_bytes", "time", "lag", "last_phase"),
 )
 _QUANTILE = 0.95
 #: With more final errors than this, a cell's outcomes are read again for their quantile.
@@ -81,6 +82,7 @@ def replicate_blocks(
     """The table of replicates in pieces, so that it can be written without being held."""
     ends = [name + end for name in with_averages() for end in ("_low", "_high")]
     never = {*ends, *SUMMARIES, "pareto", "meets_target", "replicates", "standard_error"}
+    never.add("last_phase")
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -105,6 +107,20 @@ def replicate_blocks(
                 yield stack(pieces)
                 pieces, rows = pieces[:1], 0
     yield stack(pieces)
+
+
+def replicate_excerpt(
+    cells: Sequence[Cell], outcomes: Outcomes, numbers: Sequence[int], names: Sequence[str]
+) -> Columns:
+    """Of the table of replicates, only the columns of these names in the cells of these numbers."""
+    pieces = [
+        {"cell": np.full(outcome.replicates, cell.number)}
+        | {name: column.copy() for name, column in outcome.by_replicate.items() if name in names}
+        for cell in cells
+        if cell.number in numbers
+        for outcome in outcomes(cell)
+    ]
+    return stack(pieces)
 
 
 def _column(values: list[Any]) -> Array:
@@ -155,6 +171,8 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     ratios = np.r_[errors, summary["error"]] / np.maximum(np.r_[pooled, pooled[-1]], resolution)
     summary["pooled_ratio"] = np.where(np.isnan(errors).any(), np.inf, ratios.max(keepdims=True))
     summary["replicates"] = np.array([count])
+    if (last := _last_phase(cell.scenario.protocol, world.steps)) is not None:
+        summary["last_phase"] = np.array([last])
     curves = {name: values[:-1] for name, values in means.items()}
     if not by_round:
         curves |= {"step": world.records, "time": world.records * world.step_time / NANOSECONDS}
@@ -174,6 +192,10 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     if cell.number == 0 or topology.links <= 1000:
         ends = {"sender": names[topology.sender], "receiver": names[topology.receiver]}
         tables["links"] = {**ends, "bytes": outcome.by_link["bytes"] / count}
+        if _uses_weights(cell.scenario.protocol):
+            weights = cell.network.weights
+            tables["weights"] = {end: np.append(each, names) for end, each in ends.items()}
+            tables["weights"]["weight"] = np.append(weights.on_links, weights.own)
     trace = {
         k.removeprefix("trace."): v for k, v in outcome.first.items() if k.startswith("trace.")
     }
@@ -182,6 +204,20 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
             end: names[trace[end].astype(int)] for end in ("sender", "receiver")
         }
     return tables
+
+
+def _last_phase(protocol: Protocol, steps: int) -> int | None:
+    """0 if there is none. None if no schedule says when the talk ends."""
+    by_data = protocol.branches or protocol.certified_target() or getattr(protocol, "trigger", None)
+    if by_data or not isinstance(protocol, Scheduled):
+        return None
+    phases = protocol.phases(steps)
+    return max(phases[-1:] if isinstance(phases, range) else phases, default=0)
+
+
+def _uses_weights(protocol: Protocol) -> bool:
+    """W is for averaging with all neighbours at once, and not for trees, pushes or pairs."""
+    return not (isinstance(protocol, Rooted) or protocol.one_way or protocol.branches)
 
 
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:

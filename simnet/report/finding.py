@@ -1,0 +1,184 @@
+"""The finding: what is wrong with the chosen cell, what it achieves, and how sure that is."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simnet.report.caveats import caveats, rivals
+from simnet.report.choose import ROUNDING, View, best_row, silence, unfitted
+from simnet.report.labels import amount, price
+from simnet.report.paired import beyond_noise
+from simnet.report.record import Record
+
+
+def finding(record: Record) -> str:
+    view, row = record.view, best_row(record.summary, record.view)
+    if advice := _silence_answers(record, row):
+        return advice
+    if row is not None:
+        return " ".join(_sentences(record, row, _subject(record, row)))
+    if view.budget is not None:
+        return f"No cell stays within {amount(view.budget, view.cost)}."
+    if (closest := _shown_row(record)) is None:
+        return f"No cell has a finite {view.metric}."
+    subject = f"No cell reaches {_goal(view)}. The closest is {record.name(closest)}:"
+    return " ".join(_sentences(record, closest, subject))
+
+
+def replicates_needed(record: Record) -> tuple[list[int], list[str]]:
+    """The cells and the columns of the table of replicates that the finding reads."""
+    if (row := _shown_row(record)) is None:
+        return [], []
+    rows, basis = [row, *(rival for rival, _ in rivals(record, row))], _basis(record, row)
+    return (
+        record.summary["cell"][rows].tolist(),
+        [record.view.metric, record.view.cost, basis, f"local_{basis}"],
+    )
+
+
+def _shown_row(record: Record) -> int | None:
+    """The answer, or else the cell that comes closest to the target."""
+    row, view = best_row(record.summary, record.view), record.view
+    return best_row(record.summary, View(view.metric, view.cost)) if row is None else row
+
+
+def _basis(record: Record, row: int) -> str:
+    """The metric on which cells are set against silence. Not all have a local baseline."""
+    metric = record.view.metric
+    return "error" if np.isnan(record.value(f"local_{metric}", row)) else metric
+
+
+def _goal(view: View) -> str:
+    return f"{view.metric} ≤ {view.target:g}"
+
+
+def _subject(record: Record, row: int) -> str:
+    view = record.view
+    if view.target is not None:
+        return f"The cheapest with {_goal(view)} is {record.name(row)}:"
+    if view.budget is not None:
+        return f"The best within {amount(view.budget, view.cost)} is {record.name(row)}:"
+    if len(record.summary["cell"]) > 1:
+        return f"The most accurate is {record.name(row)}:"
+    return "The run has" if view.metric != "error" else "The run ends with"
+
+
+def _silence_answers(record: Record, row: int | None) -> str | None:
+    """If the cells are of one problem, the best of their silences may settle the question."""
+    summary, view = record.summary, record.view
+    local = silence(summary, view.metric)
+    if not (known := np.isfinite(local)).any() or (row is not None and not summary["bytes"][row]):
+        return None
+    pooled = summary[f"pooled_{view.metric}"][known]
+    if not np.allclose(pooled, pooled[0], ROUNDING, 0) or unfitted(summary).any():
+        return None
+    quiet = int(local.argmin())
+    alike = np.allclose(local[known], local[quiet], ROUNDING, 0)
+    how = "" if alike else f" with the method of {record.name(quiet)}"
+    if view.target is not None and local[quiet] <= view.target:
+        reached = f"alone, agents reach {local[quiet]:.3g}{how}"
+        return f"No communication is needed for {_goal(view)}: {reached}."
+    if view.budget is not None and (row is None or local[quiet] <= summary[view.metric][row]):
+        limit = amount(view.budget, view.cost)
+        return f"Within {limit}, no communication is best: {view.metric} {local[quiet]:.3g}{how}."
+    return None
+
+
+def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
+    verdict = _against_silence(record, row)
+    yield from filter(None, [verdict])
+    yield from _undelivered(record, row)
+    yield f"{subject} {_result(record, row)}."
+    yield from _target(record, row)
+    if record.view.target is None and record.view.budget is None:
+        yield from _baselines(record, row, with_silence=not verdict)
+    yield from caveats(record, row)
+    if record.view.target is not None and np.all(unfitted(record.summary) == 1):
+        yield "No agent can fit this model alone."
+
+
+def _against_silence(record: Record, row: int) -> str | None:
+    name = _basis(record, row)
+    value, local = record.value(name, row), silence(record.summary, name)[row]
+    if not record.value("bytes", row) or np.isinf(local):
+        return None
+    gaps = record.gaps(row, row, name, f"local_{name}")
+    if np.isclose(value, local, ROUNDING, 0):
+        differs = False
+    elif len(gaps) > 1:
+        differs = beyond_noise(gaps)
+    else:
+        differs = not record.value(f"{name}_low", row) <= local <= record.value(f"{name}_high", row)
+    if differs and value < local:
+        return None
+    verdict = "Worse than silence" if differs else "No better than silence, so not worth its cost"
+    if differs and record.value("replicates", row) == 1 and not record.has_interval(name, row):
+        verdict += " in this one replicate"
+    noise = ", which is within noise" * bool(not differs and f"{value:.3g}" != f"{local:.3g}")
+    return f"{verdict}: {name} {value:.3g}, against {local:.3g} with no communication{noise}."
+
+
+def _percent(share: float) -> str:
+    """Never 100% or 0% unless it is."""
+    return "over 99.9%" if 0.999 < share < 1 else f"{100 * share:.3g}%"
+
+
+def _undelivered(record: Record, row: int) -> Iterator[str]:
+    dropped, delivered = record.value("dropped", row), record.value("delivered", row)
+    if dropped > delivered:
+        yield f"Most messages were dropped ({_percent(dropped / (dropped + delivered))})."
+    if record.value("bytes", row) and (unheard := record.value("unheard", row)) > 0:
+        yield f"{_percent(unheard).capitalize()} of agents never heard from the root."
+
+
+def _result(record: Record, row: int) -> str:
+    view = record.view
+    value, low, high = (record.value(view.metric + end, row) for end in ("", "_low", "_high"))
+    text = f"{view.metric} {value:.3g}"
+    if high - low > ROUNDING * value:
+        digits = max(3, int(np.log10(value / (high - low))) + 2)
+        text = f"{view.metric} {value:.{digits}g} "
+        text += f"(95% interval {low:.{digits}g} to {high:.{digits}g})"
+    text += f" {price(record.value(view.cost, row), view.cost)}"
+    if (last := record.value("last_phase", row)) > 0:
+        text += f", with the last phase at step {last:,.0f}"
+    elif (last := record.value("stop_step", row)) > 0:
+        text += f"; agents that stop do so at step {last:,.0f} on average"
+    if (failed := record.value("failed", row)) > 0:
+        text += f", though it failed in {_percent(failed)} of replicates"
+    return text
+
+
+def _target(record: Record, row: int) -> Iterator[str]:
+    metric, target = record.view.metric, record.view.target
+    if target is None:
+        return
+    if record.value(metric, row) > target:
+        if record.value(f"{metric}_low", row) <= target:
+            yield "It misses the target only within noise."
+        elif (pooled := record.value(f"pooled_{metric}", row)) > target:
+            yield f"Even with all samples pooled, the {metric} is {pooled:.3g}."
+        return
+    share, unsure = record.value("meets_target", row), record.value(f"{metric}_high", row) > target
+    agents = "" if np.isnan(share) else f", and {_percent(share)} of single agents meet it"
+    if unsure or agents:
+        yield f"The mean meets the target{' only within noise' * unsure}{agents}."
+
+
+def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:
+    """In the view's own metric, or not at all."""
+    metric, clauses = record.view.metric, []
+    local, share = record.value(f"local_{metric}", row), unfitted(record.summary)[row]
+    if share == 1:
+        clauses.append("no agent can fit this model alone")
+    elif with_silence and not np.isnan(local):
+        some = f" ({_percent(share)} of agents then have no fit at all)" if share else ""
+        clauses.append(f"with no communication the {metric} is {local:.3g}{some}")
+    pooled, resolution = record.value(f"pooled_{metric}", row), record.value("standard_error", row)
+    if metric in ("error", "distance_to_pooled") and not np.isnan(resolution):
+        clauses.append(f"the pooled fit's standard error is {resolution:.3g}")
+    elif not np.isnan(pooled):
+        named = "" if clauses and share < 1 else f"the {metric} is "
+        clauses.append(f"with all samples pooled {named}{pooled:.3g}")
+    if text := ", and ".join(clauses):
+        yield f"{text[0].upper()}{text[1:]}."
