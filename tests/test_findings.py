@@ -106,7 +106,7 @@ def test_a_run_that_cannot_confirm_is_not_said_to_have_missed():
 
 
 def test_averages_are_refused_without_steps_and_never_win_a_mixed_sweep():
-    with pytest.raises(simnet.InputError, match="newton .* no average_error .* Use error"):
+    with pytest.raises(simnet.InputError, match=r"newton .* no average_error .* Use error"):
         swept(set={"protocol": "newton"}, metric="average_error", out="out")
     assert not Path("out").exists()
     mixed = swept({"protocol": [{"kind": "newton"}, {"kind": "tree"}]}, metric="average_error")
@@ -140,7 +140,8 @@ def test_weights_are_the_matrix_that_was_used():
     table = simnet.load("out").weights.pivot(index="receiver", columns="sender", values="weight")
     np.testing.assert_array_equal(table.fillna(0), dense_weights(cell_of(scenario)))
     for kind in ("tree", "push_sum", "gossip", "newton"):
-        assert simnet.run(small(protocol=kind)).weights.empty
+        rounds = {} if kind == "tree" else {"rounds": 1}
+        assert simnet.run(small(), set={"protocol": {"kind": kind} | rounds}).weights.empty
 
 
 @pytest.mark.parametrize(

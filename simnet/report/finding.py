@@ -162,7 +162,7 @@ def _target(record: Record, row: int) -> Iterator[str]:
     share, unsure = record.value("meets_target", row), record.value(f"{metric}_high", row) > target
     agents = "" if np.isnan(share) else f", and {_percent(share)} of single agents meet it"
     if unsure or agents:
-        yield f"The mean meets the target{' only within noise' * unsure}{agents}."
+        yield f"The mean meets the target{' only within noise' if unsure else ''}{agents}."
 
 
 def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:
