@@ -37,10 +37,9 @@ def examples():
     save(ring.figures["error_vs_bytes"], "ring6")
     save(ring.figures["heatmap"], "ring6_heatmap")
     save(simnet.run(SCENARIOS / "ring6.yaml").figures["error_vs_time"], "ring6_bounds")
-    for name in ("loss", "radios", "variants", "bits"):
+    for name in ("loss", "radios", "variants", "bits", "drift"):
         save(next(iter(simnet.sweep(SCENARIOS / f"{name}.yaml").figures.values())), name)
-    for name in ("split", "drift"):
-        save(simnet.sweep(SCENARIOS / f"{name}.yaml").figures["error_vs_time"], name)
+    save(simnet.sweep(SCENARIOS / "split.yaml").figures["error_vs_time"], "split")
 
 
 def shootout():

@@ -12,5 +12,5 @@ data: {kind: linear, theta: [[1.6, 0.3], [0.8, 0.3]], sigma_x: 3, sigma_noise: 1
 protocol: {kind: consensus, period: 20, rounds: 38, stop: 1620}   # ζ, T, S
 
 sweep:
-  protocol.period: [5, 10, 20, 50, 100]
-  protocol.stop: [100, 200, 400, 800, 1620, 3000]
+  protocol.period: [10, 30, 100, 200, 300, 600]
+  protocol.stop: [600, 1200, 1800, 2400, 3000]

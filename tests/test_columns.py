@@ -133,6 +133,6 @@ def test_the_figures_of_a_sweep_show_its_summary(swept):
     assert levels["No communication"] == summary.local_error[0]
     assert levels["All samples pooled"] == summary.pooled_error[0]
     axes = swept.figures["heatmap"].axes[0]
-    table = summary.pivot(index="protocol.period", columns="protocol.stop", values="error")
+    table = summary.pivot(index="protocol.period", columns="protocol.stop", values="average_error")
     np.testing.assert_array_equal(axes.images[0].get_array(), table)
     assert [label.get_text() for label in axes.get_yticklabels()] == ["5", "7"]

@@ -1,22 +1,21 @@
 """All the figures of some results."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import IO, Any
 
-import matplotlib
 from matplotlib.figure import Figure
 
+from simnet.engine.metrics import AVERAGE
 from simnet.report.choose import View
+from simnet.report.figures.by_agent import by_agent
+from simnet.report.figures.chart import styled
 from simnet.report.figures.heatmap import heatmap
 from simnet.report.figures.network import network
 from simnet.report.figures.over_time import over_time
-from simnet.report.figures.style import SETTINGS
 from simnet.report.figures.timeline import timeline
 from simnet.report.figures.tradeoff import tradeoff
 from simnet.report.record import Record
+from simnet.schema.look import STEP
 
 #: Without dates, the same results give the same files.
 _UNDATED: dict[str, Any] = {
@@ -25,28 +24,31 @@ _UNDATED: dict[str, Any] = {
 }
 
 
-@contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
-        # A perfect fit has no error to put on a log axis, and a name may be in any script.
-        warnings.filterwarnings("ignore", "Data has no positive|Glyph|Attempt")
-        yield
-
-
 def draw_all(record: Record) -> dict[str, Figure]:
     """By file name, the one that the view asks for first."""
-    view = record.view
+    view, look = record.view, record.look
     across = "end_time" if view.cost == "time" else view.cost.rpartition(".")[2]
-    with _styled():
-        figures: dict[str, Figure | None] = {f"{view.metric}_vs_{across}": tradeoff(record)}
+    of_curves = _or_error(record, "curves", view.metric.removeprefix(AVERAGE))
+    of_agents = _or_error(record, "agents", view.metric)
+    figures: dict[str, Figure | None] = {}
+    with styled(look.width == "column"):
+        if look.x == STEP:
+            figures[f"{of_curves}_vs_step"] = over_time(record, of_curves, by_step=True)
+        xscale = None if look.x == STEP else look.xscale  # It is for the main figure alone.
+        figures[f"{view.metric}_vs_{across}"] = tradeoff(record, xscale or "log")
         if "error_vs_bytes" not in figures:
-            figures["error_vs_bytes"] = tradeoff(replace(record, view=View()))
-        figures["error_vs_time"] = over_time(record)
-        figures |= {draw.__name__: draw(record) for draw in (heatmap, network, timeline)}
+            figures["error_vs_bytes"] = tradeoff(replace(record, view=View()), "log")
+        figures["error_vs_time"] = over_time(record, of_curves)
+        figures["heatmap"] = heatmap(record)
+        figures[f"{of_agents}_by_agent"] = by_agent(record, of_agents)
+        figures |= {draw.__name__: draw(record) for draw in (network, timeline)}
     return {name: figure for name, figure in figures.items() if figure}
 
 
+def _or_error(record: Record, table: str, metric: str) -> str:
+    return metric if metric in record.tables.get(table, {}) else "error"
+
+
 def save_figure(figure: Figure, file: IO[Any], kind: str) -> None:
-    with _styled():
-        figure.savefig(file, format=kind, dpi=200, metadata=_UNDATED.get(kind))
+    figure.savefig(file, format=kind, dpi=200, metadata=_UNDATED.get(kind))
     figure.set_layout_engine("none")  # The layout is settled, and finding it is half the work.

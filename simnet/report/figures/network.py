@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from simnet.engine.outcome import Columns
 from simnet.report.choose import best_row
+from simnet.report.figures.chart import Chart
 from simnet.report.record import Record
 from simnet.schema.base import Array
 
@@ -26,7 +26,7 @@ def numbered_ends(table: Columns, agents: Array) -> Array:
     return np.array([[index[name] for name in table[end]] for end in ("sender", "receiver")], int)
 
 
-def network(record: Record) -> Figure | None:
+def network(record: Record) -> Chart | None:
     """Of the cell that the finding names. None for a graph too large to make out."""
     if "links" not in record.tables or not len(record.tables["links"]["cell"]):
         return None
@@ -43,7 +43,7 @@ def network(record: Record) -> Figure | None:
     places = _layout(agents, edges)
     if places is None:
         return None
-    figure = Figure(figsize=(7, 4.8))
+    figure = Chart(record.look.width, 4.8, 4.2)
     axes = figure.subplots()
     lines = LineCollection(
         places[edges].tolist(),
@@ -62,7 +62,7 @@ def network(record: Record) -> Figure | None:
         places[:, 0],
         places[:, 1],
         c=errors,
-        s=np.clip(4000 / count, 2, 160),
+        s=np.clip(4000 / count, 2, 160) / (2 if figure.narrow else 1),
         cmap="viridis_r",
         norm=scale,
         zorder=2,
@@ -71,22 +71,22 @@ def network(record: Record) -> Figure | None:
         rasterized=count > 2000,
     )
     if count <= _MOST_NAMED:
-        _write_names(axes, agents["agent"], places)
-    axes.set(aspect="equal", adjustable="datalim", title=record.label(row, record.varied)[:90])
+        _write_names(axes, agents["agent"], places, 1.8 if figure.narrow else 1)
+    axes.set(aspect="equal", adjustable="datalim")
+    figure.note(record.label(row, record.varied))
     axes.margins(0.08)
     axes.set_axis_off()
-    figure.colorbar(
-        lines, label="Bytes on the link, both ways", format=EngFormatter(sep=""), shrink=0.8
-    )
-    figure.colorbar(dots, label="Agent's final error", shrink=0.8)
+    bar: dict[str, Any] = {"shrink": 0.8, "location": "bottom" if figure.narrow else "right"}
+    figure.colorbar(lines, label="Bytes on the link, both ways", format=EngFormatter(sep=""), **bar)
+    figure.colorbar(dots, label="Agent's final error", **bar).ax.locator_params(nbins=4)
     return figure
 
 
-def _write_names(axes: Axes, names: Array, places: Array) -> None:
+def _write_names(axes: Axes, names: Array, places: Array, crowding: float) -> None:
     """All but those that would be printed over another."""
     named: list[Array] = []
     for name, place in zip(names, places, strict=True):
-        room = np.ptp(places, axis=0).max() * np.array([0.016 * len(name[:24]), 0.03])
+        room = crowding * np.ptp(places, axis=0).max() * np.array([0.016 * len(name[:24]), 0.03])
         if not any(np.all(np.abs(place - other) < room) for other in named):
             named.append(place)
             axes.annotate(name[:24], place, (0, 7.5), size=7, bbox=_BEHIND_NAME, **_ABOVE)

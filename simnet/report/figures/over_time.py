@@ -1,108 +1,123 @@
-"""Error against time."""
+"""Error against time, or against the step."""
 
 import math
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from simnet.engine.outcome import Columns
 from simnet.report.figures import style
-from simnet.report.figures.style import label_log_axis, positive, spread_out
-from simnet.report.labels import axis_label
+from simnet.report.figures.chart import Chart, wrapped
+from simnet.report.figures.scale import Scale
+from simnet.report.figures.style import label_log_axis, spread_out
 from simnet.report.record import Record
 
 _MOST_PANELS = 12
 _MOST_LINES = 12
-_BASELINES = [("local_error", style.LOCAL), ("pooled_error", style.POOLED)]
 
 
-def over_time(record: Record) -> Figure:
+def over_time(record: Record, metric: str, by_step: bool = False) -> Chart | None:
     """A panel for each line of the trade-off figure, if each holds several cells."""
+    if "curves" not in record.tables:
+        return None
     summary, (along, others) = record.summary, record.line_keys()
-    in_panels = bool(along and others)
+    scale, in_panels = Scale(metric, record.look), bool(along and others)
     panels = spread_out(record.grouped(others if in_panels else []).items(), _MOST_PANELS)
     keys = along if in_panels else others + along
-    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    columns = min(len(panels), 2 if len(panels) == 4 or record.look.width == "column" else 3)
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(7, 4.2) if columns == 1 else (8.2, max(3.4, 0.6 + 2.2 * rows)))
+    heights = (
+        (4.2, 2.7) if columns == 1 else (max(3.2, 0.6 + 2 * rows), max(2.4, 0.7 + 1.35 * rows))
+    )
+    figure = Chart(record.look.width, *heights)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    metric = record.view.metric if record.view.metric in record.tables["curves"] else "error"
     chosen = [spread_out(cells, _MOST_LINES) for _, cells in panels]
     labels = list(dict.fromkeys(record.label(row, keys) for cells in chosen for row in cells))
-    palette = dict(zip(labels, style.colours(len(labels), ordered=keys == along), strict=False))
+    palette = style.colours(len(labels), ordered=keys == along)
     handles: dict[str, Any] = {}
-    references: dict[str, Any] = {}
-    longest = record.tables["curves"]["time"].max()
-    unit, seconds = ("days", 86400) if longest > 5e5 else ("h", 3600) if longest > 2e4 else ("s", 1)
+    references: list[Any] = []
+    clock, unit, across = _clock(record, by_step)
+    xscale = "log" if clock == "time" else (by_step and record.look.xscale) or "linear"
     for axes, (title, _), cells in zip(grid, panels, chosen, strict=False):
-        axes.set(xscale="linear" if record.by_round else "log", yscale="log", title=title[:44])
+        letters = int(11 * figure.get_figwidth() / columns)
+        axes.set(xscale=xscale, yscale=scale.kind, title=wrapped(title, letters))
         drawn: set[bytes] = set()
         for row in reversed(cells):
             label, course = record.label(row, keys), record.curve(row)
-            time = course["round"] if record.by_round else course["time"] / seconds
-            dots = {"marker": "o", "markersize": 3} if len(time) <= 30 else {}
+            number, x = labels.index(label), style.showable(course[clock] / unit, xscale)
             (handles[label],) = axes.plot(
-                time, positive(course[metric]), color=palette[label], linewidth=1.3, **dots
+                x,
+                scale(course[metric]),
+                color=palette[number],
+                linewidth=1.1,
+                label=label or record.manifest["label"],
+                **style.marks(x, xscale, number, len(labels)),
             )
-            if metric == "error":
-                low, high = style.interval(course)
-                axes.fill_between(time, low, high, color=palette[label], alpha=0.18, linewidth=0)
-                if "standard_error" in summary:  # A table's pooled error ends at 0.
-                    pooled, floor = course["pooled_error"], summary["standard_error"][row] / 100
-                    course["pooled_error"] = pooled * (pooled > floor)
-                references |= _references(axes, time, course, drawn)
-                if len(summary["cell"]) == 1 and "bounds" in record.tables:
-                    references |= _bounds(axes, record.tables["bounds"], course, seconds)
+            scale.band(axes, x, course, palette[number])
+            if "standard_error" in summary and f"pooled_{metric}" in course:
+                floor = (summary["standard_error"][row] / 100) ** scale.power
+                pooled = course[f"pooled_{metric}"]  # A table's pooled error ends at 0.
+                course[f"pooled_{metric}"] = pooled * (pooled > floor)
+            references += _references(axes, scale, x, course, drawn)
+            if metric == "error" and len(summary["cell"]) == 1 and "bounds" in record.tables:
+                bounds = record.tables["bounds"]
+                references += _bounds(axes, scale, bounds[clock] / unit, bounds, course)
     for axes in grid[len(panels) :]:
         axes.set_axis_off()
-        grid[list(grid).index(axes) - columns].xaxis.set_tick_params(labelbottom=True)
-    if record.by_round:
+    for axes in grid[len(panels) - columns : len(panels)]:
+        axes.xaxis.set_tick_params(labelbottom=True)
+        axes.set_xlabel(across)
+    if xscale == "log":
+        label_log_axis(grid[0].xaxis, narrow=columns > 1 or figure.narrow)
+    else:
         grid[0].xaxis.get_major_locator().set_params(integer=True)
+    scale.ticks(grid[0])
+    if rows == 1:
+        grid[0].set_ylabel(wrapped(scale.label, 26 if figure.narrow else 44))
     else:
-        label_log_axis(grid[0].xaxis, narrow=columns > 1)
-    label_log_axis(grid[0].yaxis)
-    across = "Round (0 is the pilot)" if record.by_round else f"Simulated time ({unit})"
-    if len(panels) == 1:
-        grid[0].set(xlabel=across, ylabel=axis_label(metric))
-    else:
-        figure.supxlabel(across, size=9)
-        figure.supylabel(axis_label(metric), size=9)
+        figure.supylabel(scale.label, size="medium")
     if (shown := sum(map(len, chosen))) < len(summary["cell"]):
-        figure.suptitle(f"{shown} of {len(summary['cell']):,} cells", size=9, color="0.4")
-    listed = spread_out(labels, 16)
-    legend = {label[:44] or record.manifest["label"]: handles[label] for label in listed}
-    legend |= references
-    figure.legend(legend.values(), legend.keys(), loc="outside right upper")
+        figure.note(f"{shown} of {len(summary['cell']):,} cells")
+    listed = [handles[label] for label in spread_out(labels, len(style.MARKERS))]
+    figure.add_legend(listed + references, below=columns > 1)
     return figure
 
 
-def _references(axes: Axes, time: Any, course: Columns, drawn: set[bytes]) -> dict[str, Any]:
+def _clock(record: Record, by_step: bool) -> tuple[str, int, str]:
+    """The column for the x axis, its unit, and its label."""
+    if record.by_round:
+        return "round", 1, "Round (0 is the pilot)"
+    if by_step:
+        return "step", 1, "Iteration"
+    longest = record.tables["curves"]["time"].max()
+    unit, seconds = ("days", 86400) if longest > 5e5 else ("h", 3600) if longest > 2e4 else ("s", 1)
+    return "time", seconds, f"Simulated time ({unit})"
+
+
+def _references(axes: Axes, scale: Scale, x: Any, course: Columns, drawn: set[bytes]) -> list[Any]:
     """The baselines, unless an earlier cell of the panel had the same."""
-    handles = {}
-    for column, line in _BASELINES:
-        values = positive(course[column])
-        fingerprint = np.log(values).astype(np.float16).tobytes()
-        if fingerprint not in drawn and np.isfinite(values).any():
+    handles = []
+    for kind, line in [("local", style.LOCAL), ("pooled", style.POOLED)]:
+        values = course.get(f"{kind}_{scale.metric}", np.nan * x)
+        fingerprint = np.log(style.showable(values, "log")).astype(np.float16).tobytes()
+        if fingerprint not in drawn and np.isfinite(scale(values)).any():
             drawn.add(fingerprint)
-            (handles[line["label"]],) = axes.plot(time, values, zorder=3, **line)
+            handles += axes.plot(x, scale(values), zorder=3, **line)
     return handles
 
 
-def _bounds(axes: Axes, bounds: Columns, course: Columns, seconds: int) -> dict[str, Any]:
+def _bounds(axes: Axes, scale: Scale, x: Any, bounds: Columns, course: Columns) -> list[Any]:
     # Early bounds are huge, and would squash all else.
     ceiling = 4 * np.fmax.reduce(course["local_error"][len(course["step"]) // 50 :])
     lines = [
-        ("local_bound", "95% bound, alone", "0.7", "--"),
-        ("bound", "95% bound", style.COLOURS[5], "-"),
-        ("pooled_bound", "95% bound, pooled", "0.45", ":"),
+        ("local_bound", "95% bound, alone", "0.7", style.DASHES[1]),
+        ("bound", "95% bound", style.COLOURS[5], style.DASHES[2]),
+        ("pooled_bound", "95% bound, pooled", "0.45", style.DASHES[4]),
     ]
-    handles = {}
+    handles = []
     for column, label, colour, dashes in lines:
-        values = positive(np.where(bounds[column] <= ceiling, bounds[column], np.nan))
+        values = scale(np.where(bounds[column] <= ceiling, bounds[column], np.nan))
         if np.isfinite(values).any():
-            (handles[label],) = axes.plot(
-                bounds["time"] / seconds, values, color=colour, linestyle=dashes, linewidth=1
-            )
+            handles += axes.plot(x, values, color=colour, ls=dashes, linewidth=1, label=label)
     return handles

@@ -1,10 +1,10 @@
 """The timeline of a traced phase."""
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
+from simnet.report.figures.chart import Chart
 from simnet.report.figures.network import numbered_ends
 from simnet.report.figures.style import COLOURS
 from simnet.report.record import Record
@@ -12,7 +12,7 @@ from simnet.report.record import Record
 _MOST_MESSAGES, _MOST_LANES = 150, 30
 
 
-def timeline(record: Record) -> Figure | None:
+def timeline(record: Record) -> Chart | None:
     """The first messages: a lane for each agent, and a line from sending to arrival."""
     if "trace" not in record.tables or not len(record.tables["trace"]["cell"]):
         return None
@@ -32,7 +32,8 @@ def timeline(record: Record) -> Figure | None:
     usual = np.median((time[1] - time[0])[~lost]) if not lost.all() else 0
     time[1, lost] = time[0, lost] + usual / 2  # A dropped message stops half way.
     lane[1, lost] = lane[:, lost].mean(axis=0)
-    figure = Figure(figsize=(7.5, 1.8 + 0.25 * max(len(lanes), 6)))
+    height = max(len(lanes), 6)
+    figure = Chart(record.look.width, 1.8 + 0.25 * height, 1.3 + 0.16 * height)
     axes = figure.subplots()
     handles = []
     for kind, colour, marker, label in [
@@ -46,6 +47,8 @@ def timeline(record: Record) -> Figure | None:
     axes.set_yticks(range(len(lanes)), [name[:24] for name in agents[lanes]])
     axes.xaxis.set_major_formatter(EngFormatter(unit="s"))
     title = f"{len(shown):,} of {len(trace['step']):,} messages, from step {trace['step'][0]:,.0f}"
-    axes.set(xlabel=f"Time after {origin:,.9g} s", ylabel="Agent", title=title)
-    figure.legend(handles=handles, loc="outside right upper")
+    axes.set(xlabel=f"Time after {origin:,.9g} s", ylabel="Agent")
+    axes.locator_params("x", nbins=3 if figure.narrow else 6)
+    figure.note(title)
+    figure.add_legend(handles)
     return figure
