@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from dataclasses import replace
 
 import matplotlib
@@ -106,7 +107,7 @@ def test_text_in_a_users_pdf_of_several_pages_matches_its_fonts(swept):
     with PdfPages(file := io.BytesIO()) as pages, matplotlib.rc_context({"pdf.compression": 0}):
         pages.savefig(swept.figures["error_by_agent"])
     assert b"/Type3" in file.getvalue()
-    assert b"\0A\0g" not in file.getvalue()  # Two bytes a letter is the coding of other fonts.
+    assert re.search(rb"\(A[g)]", file.getvalue())  # Type 3 fonts take one byte for a letter.
 
 
 @pytest.mark.parametrize("count", [6, 70])
