@@ -17,6 +17,7 @@ from simnet.models.model import Model
 from simnet.network.network import Network
 from simnet.schema.base import Count, Kind, Name, Number, Whole
 from simnet.schema.errors import InputError
+from simnet.schema.ranges import Values, between
 
 if TYPE_CHECKING:
     from simnet.agent.agent import Agent
@@ -36,6 +37,8 @@ class Needs(NamedTuple):
     last_round: int | None
     #: Its key `rounds`, or 0 if it has none. Costs are estimated from that.
     rounds: int
+    #: It has a codec that rounds.
+    rounding: bool
 
 
 @dataclass(frozen=True)
@@ -78,18 +81,30 @@ class Protocol(Kind):
     needs_reliable_links: ClassVar[bool] = False
     #: It begins with `agent.likelihood()`.
     fits_rows: ClassVar[bool] = False
+    #: The values that `tune` may give to its keys, beside those that its base classes declare.
+    tunable: ClassVar[dict[str, Values]] = {}
+
+    @classmethod
+    def tunable_for(cls, model: Model) -> dict[str, Values]:
+        """All of them, for these data. A schedule, `codec` and `rounds` need not be listed."""
+        rounds = cls.model_fields.get("rounds")
+        values = {"rounds": between(1, 2000)} if rounds and rounds.annotation is int else {}
+        for base in reversed(cls.__mro__):
+            values |= vars(base).get("tunable", {})
+        return {**values}
 
     def needs(self) -> Needs:
         keys = {name: getattr(self, name) for name in type(self).model_fields}
-        random = self.random or any(isinstance(k, Codec) and k.random for k in keys.values())
+        codecs = [value for value in keys.values() if isinstance(value, Codec)]
         rounds = keys["rounds"] if isinstance(keys.get("rounds"), int) else 0
         return Needs(
             self.branches,
-            random,
+            self.random or any(codec.random for codec in codecs),
             self.uses_masks(),
             self.fits_rows,
             self.last_round(),
             rounds,
+            not all(codec.exact for codec in codecs),
         )
 
     def alone(self, model: Model, stream: Stream) -> Estimator:

@@ -1,6 +1,7 @@
 """The linear model y = Θx + η with Gaussian features and noise, and Θ given or from a system."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array, Count, Matrix, NonNegative
 from simnet.schema.errors import InputError
 from simnet.schema.randomness import Purpose, generator
+
+_NUDGE = 0.05
 
 
 class GaussianData(Synthetic):
@@ -25,6 +28,11 @@ class GaussianData(Synthetic):
 class Linear(GaussianData):
     kind = "linear"
     theta: Theta
+
+    def nudged(self, seed: int, rng: np.random.Generator) -> Self:
+        theta = self.settled_theta(self.theta, seed)
+        moved = theta + _NUDGE * np.abs(theta).max() * rng.uniform(-1, 1, theta.shape)
+        return self.model_copy(update={"theta": moved.tolist()})
 
     def build(self, agents: Sequence[str], seed: int) -> Source:
         return LinearSource(self, self.settled_theta(self.theta, seed), len(agents), seed)

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from simnet.data.samples import Samples as Samples
 from simnet.estimation.families import GAUSSIAN, Family
@@ -62,6 +64,10 @@ class Data(Kind):
     def agents(self) -> Sequence[str] | None:
         """The agents that the data name, in order, if they name any."""
         return None
+
+    def nudged(self, seed: int, rng: np.random.Generator) -> Self:
+        """The same problem with a slightly different Θ, so that `tune` cannot use its digits."""
+        return self
 
     @abstractmethod
     def build(self, agents: Sequence[str], seed: int) -> Source: ...

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, pairwise
+from typing import ClassVar
 
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
@@ -32,6 +33,8 @@ class Consensus(Forgetful):
     chebyshev: bool = False
     blend: bool = False
     stop: StepOrTarget = None  # type: ignore[assignment]
+
+    tunable: ClassVar = {"chebyshev": [False, True], "blend": [False, True]}
 
     def phase(self, agent: Agent, own: Sums) -> Wait[Sums]:
         mix = partial(chebyshev_mix, agent) if self.chebyshev else agent.mix

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Csl(InRounds):
 
     proximal: NonNegative = 0.0
     average: bool = False
+
+    tunable: ClassVar = {"average": [False, True], "proximal": [0, 0.01, 0.03, 0.1, 0.3, 1]}
 
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import numpy as np
 
 from simnet.agent.agent import Agent
@@ -36,6 +38,8 @@ class DiffusionRls(Forgetful):
     rounds: Count = 1
     ridge: NonNegative = 0.0
     codec: Codec = FLOAT64
+
+    tunable: ClassVar = {"ridge": [0, 0.01, 0.1, 1, 10]}
 
     def run(self, agent: Agent) -> Process:
         memory = Memory(agent, self.forgetting, with_squares=True)

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -20,6 +20,8 @@ class Innovations(StochasticGradient):
     kind = "innovations"
 
     decay: Annotated[NonNegative, Field(lt=1)] = 0.05
+
+    tunable: ClassVar = {"decay": [0, 0.05, 0.1, 0.2, 0.4]}
 
     def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
         mixed = yield from agent.mix(theta, self.rounds, self.codec)

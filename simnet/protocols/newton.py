@@ -1,6 +1,6 @@
 import math
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -33,6 +33,8 @@ class Newton(InRounds):
     curvature: Literal["exact", "stale", "single"] = "exact"
     bits: Annotated[Count, Field(le=53)] | None = None
     codec: Codec = FLOAT64
+
+    tunable: ClassVar = {"curvature": ["exact", "stale", "single"], "bits": [None]}
 
     def run(self, agent: Agent) -> Process:
         data = yield from agent.likelihood()

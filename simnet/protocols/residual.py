@@ -1,4 +1,4 @@
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -21,6 +21,7 @@ from simnet.protocols.parts.refinement import (
     Refinement,
 )
 from simnet.schema.base import Array, Count, Positive
+from simnet.schema.ranges import between
 
 _COARSE, _FINE = Significant(bits=8), Significant(bits=CURVATURE_BITS)
 _PROBE = SharedExponent(bits=8)
@@ -51,6 +52,8 @@ class Residual(Forgetful, Rooted):
     codec: Codec = SharedExponent(bits=8)
     tolerance: Positive = 0.1
     rounds: Annotated[Count, Field(le=100)] | None = None
+
+    tunable: ClassVar = {"tolerance": between(0.02, 3.0)}
 
     def uses_masks(self) -> bool:
         return True

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -29,6 +29,8 @@ class Tree(Forgetful, Rooted):
 
     codec: Codec = FLOAT64
     trigger: Annotated[Number, Field(gt=1)] | None = None
+
+    tunable: ClassVar = {"trigger": [None, 1.2, 1.5, 2, 3, 5, 10]}
 
     def run(self, agent: Agent) -> Process:
         memory = Memory(agent, self.forgetting)

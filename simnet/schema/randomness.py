@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     PROTOCOL = 5
     DRIFT = 6
     SHUFFLE = 7
+    SEARCH = 8
 
 
 def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:

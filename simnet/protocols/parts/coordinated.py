@@ -1,7 +1,7 @@
 """What the coordinator protocols share: one phase, after the last sample, counted in rounds."""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -45,6 +45,12 @@ class InRounds(Coordinated):
     pilot_order: Annotated[Count, Field(le=6)] = 1
     rounds: Annotated[Whole, Field(le=1000)] = 20
     tolerance: Positive = 1e-6
+
+    tunable: ClassVar = {
+        "rounds": range(41),
+        "pilot_order": [1, 2, 3],
+        "tolerance": [1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1],
+    }
 
     def last_round(self) -> int:
         return self.rounds

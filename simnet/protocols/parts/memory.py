@@ -17,6 +17,7 @@ from simnet.models.estimator import Estimator
 from simnet.models.least_squares import Faded
 from simnet.models.model import Model
 from simnet.schema.base import MAX_STEPS, Array, Positive
+from simnet.schema.ranges import Values, between
 
 
 class Blocks:
@@ -36,6 +37,12 @@ class Forgetful(Scheduled):
     """With `forgetting` λ < 1, a sample that is k steps old has the weight λ^k."""
 
     forgetting: Annotated[Positive, Field(le=1)] = 1.0
+
+    @classmethod
+    def tunable_for(cls, model: Model) -> dict[str, Values]:
+        shares = between(1e-4, 0.9) if model.source.drifts else [0]
+        values = [round(1 - share, 9) for share in shares]
+        return super().tunable_for(model) | {"forgetting": values}
 
     def stop_is_prefix(self) -> bool:
         return True

@@ -15,6 +15,7 @@ from simnet.models.estimator import Estimator, Recursive
 from simnet.models.model import Model
 from simnet.protocols.parts.memory import Blocks
 from simnet.schema.base import Array, Count, Positive
+from simnet.schema.ranges import Values, between
 
 
 class StochasticGradient(Scheduled):
@@ -34,6 +35,16 @@ class StochasticGradient(Scheduled):
     step_size: Positive | None = None
     rounds: Count = 1
     codec: Codec = FLOAT64
+
+    @classmethod
+    def tunable_for(cls, model: Model) -> dict[str, Values]:
+        """Only a constant step follows a drift. It is stable below 2 / ((n + 2) σx²)."""
+        own: dict[str, Values] = {"gain": between(0.6, 6.0), "step_size": [None]}
+        if model.source.drifts:
+            spread = (model.known.sigma_x or (1, 1))[1] ** 2 + (model.known.mean_norm or 0) ** 2
+            most = float(f"{2 / ((model.features + 2) * (spread or 1)):.2g}")
+            own = {"step_size": between(most / 1000, most)}
+        return super().tunable_for(model) | own
 
     def stop_is_prefix(self) -> bool:
         return True
