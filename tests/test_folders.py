@@ -117,7 +117,7 @@ def test_force_sets_aside_what_a_damaged_manifest_cannot_vouch_for(damage):
         Path("out", name).write_text("mine")
     before = contents("out")
     for refused in (run, lambda: simnet.load("out")):
-        with pytest.raises(simnet.InputError, match=r"damaged.*--force"):
+        with pytest.raises(simnet.InputError, match=r"damaged.*force=True"):
             refused()
     assert contents("out") == before
     run(force=True)

@@ -267,7 +267,7 @@ def test_a_key_that_is_given_twice_is_refused(options, message):
     scenario = written(BASE + "faults: [{agent: 0}]")
     done = CliRunner().invoke(app, ["sweep", scenario, *options.split()])
     assert isinstance(done.exception, simnet.InputError)
-    assert message in str(done.exception)
+    assert message in done.exception.with_flags()
 
 
 def test_two_spellings_of_a_key_are_one_axis():

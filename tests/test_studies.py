@@ -240,7 +240,7 @@ def test_a_folder_of_other_results_needs_force_which_spares_other_files():
     run_noting(small(), out="out")
     Path("out/notes.txt").write_text("mine")
     before = tables_in("out")
-    with pytest.raises(simnet.InputError, match="--force"):
+    with pytest.raises(simnet.InputError, match="force=True"):
         run_noting(small(seed=1), out="out")
     assert tables_in("out") == before
     run_noting(small(seed=1), out="out", force=True)

@@ -50,7 +50,7 @@ def test_only_the_links_that_a_protocol_uses_count(tmp_path):
 
 def test_a_sweep_is_refused_at_the_value_that_drops_everything():
     scenario = small(link=LOSSY | {"latency": 1}, protocol="newton")
-    with pytest.raises(simnet.InputError, match=r"--vary.*link\.timeout: is 0\.5 s"):
+    with pytest.raises(simnet.InputError, match=r"^vary.*link\.timeout: is 0\.5 s"):
         simnet.sweep(scenario, vary={"link.timeout": [2, 0.5]})
 
 

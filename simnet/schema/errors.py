@@ -1,14 +1,37 @@
 """The errors that simnet raises on purpose."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 Key = tuple[str | int, ...]
 
+_FLAG = re.compile(
+    r"(?<!\S)--(?P<name>budget|by|cluster|confidence|engine|force|jobs|metric|minimize|out|plugin"
+    r"|protocols|set|stop|target|vary|zeta)(?![\w/-])(?: (?P<value>auto|1)\b)?"
+)
+
 
 class SimnetError(Exception):
-    """The root of simnet's errors. Its text is written for the user."""
+    """The root of simnet's errors. Its text is written for the user.
+
+    It is written with the command line's flags, and Python shows its own keywords in their place.
+    """
+
+    def with_flags(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return _FLAG.sub(_keyword, self.with_flags())
+
+
+def _keyword(flag: re.Match[str]) -> str:
+    name = "plugins" if flag["name"] == "plugin" else flag["name"]
+    if value := flag["value"]:
+        return f"{name}={value if value.isdigit() else repr(value)}"
+    is_place = flag.start() == 0
+    return name if is_place else f"{name}={'True' if name == 'force' else ''}"
 
 
 class InputError(SimnetError):
@@ -24,7 +47,7 @@ class InputError(SimnetError):
         self.key: Key = key
         self.place = place
 
-    def __str__(self) -> str:
+    def with_flags(self) -> str:
         dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.key)
         return ": ".join(filter(None, [self.place, dotted.removeprefix("."), self.problem]))
 

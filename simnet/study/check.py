@@ -18,7 +18,7 @@ from simnet.study.plugin_check import check_plugins
 from simnet.study.remarks import notes_before, shortest_gap
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Checked:
     """Facts about the scenario as `run` would take it, and how many cells `sweep` would run.
 
@@ -35,6 +35,8 @@ class Checked:
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
+
+    __repr__ = __str__
 
 
 def check(
