@@ -27,6 +27,8 @@ class World:
     #: Only if agents go down, and so miss samples.
     faults: FaultPlan | None
     assume: Assume
+    #: For a search: fewer steps are scored, and a local baseline only where a cell holds it.
+    sketch: bool = False
 
     @property
     def source(self) -> Source:

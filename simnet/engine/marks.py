@@ -59,6 +59,7 @@ def strata(world: World, settles: bool, of_baseline: bool) -> Strata:
     # Where most agents' rows end early, the work must follow the rows and not the longest run.
     mean_rows = world.rows // world.agents
     most = MAX_STEPS if 4 * mean_rows > world.steps else max(_FEWEST, mean_rows)
+    most = _FEWEST if world.sketch else most
     return _strata(world.from_step, world.steps, model.features, share, most)
 
 

@@ -28,7 +28,9 @@ class Simulation:
         self.stream = stream = pooled.stream
         world, replicates = experiment.world, stream.replicates
         self.ledger, batched = Ledger(experiment, len(replicates)), experiment.engine == "batched"
-        self.alone = experiment.protocol.alone(world.model, stream)
+        protocol, model = experiment.protocol, world.model
+        unused = world.sketch and next(iter(protocol.phases(world.steps)), NEVER) <= world.from_step
+        self.alone = model.local(stream) if unused else protocol.alone(model, stream)
         self.marks = Marks(experiment, self.alone.settles, pooled.settles)
         recorder = Recorder if batched else Collector
         self.recorder = recorder(experiment, len(replicates), self.marks.boundaries)

@@ -54,8 +54,8 @@ def _model_of(source: Source) -> Model:
 class Builder:
     """Each part has a key, made of the keys of all that decides it, and is built once for each."""
 
-    def __init__(self) -> None:
-        self.keys = Keys()
+    def __init__(self, sketch: bool = False) -> None:
+        self.keys, self._sketch = Keys(), sketch
         self._parts: dict[Hashable, Any] = {}
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -98,7 +98,8 @@ class Builder:
         timing = steps, nanoseconds(scenario.step_time), every, from_step
         world_key = "world", source_key, timing, faults_key if missed else None, keys["assume"]
         world = self._once(
-            world_key, lambda: World(model, topology.agents, seed, *timing, missed, assume)
+            world_key,
+            lambda: World(model, topology.agents, seed, *timing, missed, assume, self._sketch),
         )
         check_limits(scenario, world, network)
         random = replicates_differ(world, network, needs)

@@ -15,7 +15,7 @@ from simnet.schema.errors import InputError
 from simnet.study.execute import Options, execute
 from simnet.study.folder import make_room_for_figures
 from simnet.study.guarantees import bound_of, obstacles, spread_of
-from simnet.study.opening import open_document
+from simnet.study.opening import axes_of, open_document
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -63,10 +63,7 @@ def sweep(
     with the least `minimize` (bytes) whose `metric` (error) meets it; with `budget`, the cell with
     the least `metric` within that much. The rest is as for `run`; `cluster` is a Dask address.
     """
-    named = [("protocol.period", zeta, "--zeta"), ("protocol.stop", stop, "--stop")]
-    axes = [(key, values, option) for key, values, option in named if values is not None]
-    axes += [(key, values, "--vary") for key, values in (vary or {}).items()]
-    document = open_document(scenario, set, plugins, axes)
+    document = open_document(scenario, set, plugins, axes_of(zeta, stop, vary))
     cells = expand(document, sweep=True)
     plot = cells[0].scenario.plot
     view = View(metric or plot.y, minimize or plot.cost, target, budget)

@@ -111,9 +111,12 @@ def execute(
     cells: Sequence[Cell],
     options: Options,
     view: View,
-    files: Mapping[str, str] | None = None,
+    complete: Callable[[Results], Mapping[str, str]] = lambda results: {},
 ) -> Results:
-    """`view` is what the figures and the finding should show; `files` are saved beside them."""
+    """`view` is what the figures and the finding should show.
+
+    `complete` may add to the results before they are saved, and returns files to save beside them.
+    """
     check_study(cells, document, view)
     if options.checks_plugins:
         check_plugins(cells)
@@ -123,7 +126,7 @@ def execute(
     for cell in cells:
         twins[keys[cell], cell.replicates].append(cell)
     groups = make_groups([first for first, *_ in twins.values()], options.engine, options.trace)
-    options = _suited_to_code(options, cells[0].keys.code)
+    options = suited_to_code(options, cells[0].keys.code)
     for note in notes:
         options.say(note)
     _protect_source(document, cells, options)
@@ -173,9 +176,10 @@ def execute(
         if not options.keeps_replicates:
             excerpt = replicate_excerpt(good, outcomes, *replicates_needed(results.record))
             results.record = replace(results.record, excerpt=excerpt)
+        files = complete(results)
         if folder:
             results.save(folder, replicates)
-            add_files(folder, files or {})
+            add_files(folder, files)
             if options.plots:
                 results.draw(folder)
     if failures:
@@ -183,7 +187,7 @@ def execute(
     return results
 
 
-def _suited_to_code(options: Options, code: OwnCode) -> Options:
+def suited_to_code(options: Options, code: OwnCode) -> Options:
     """Code that a worker might not get as it is here runs only here."""
     obstacle = code.doubt
     if obstacle and options.out is not None:

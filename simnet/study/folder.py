@@ -62,6 +62,13 @@ def claimed(
         lock.release()
 
 
+def refuse_unless_free(folder: Path, question: str, say: Callable[[str], None]) -> None:
+    """Before a search, whose cells are not yet known. The same question gives the same cells."""
+    if (_trusted_manifest(folder) or {}).get("question") != question:
+        with claimed(folder, {}, force=False, say=say):
+            pass
+
+
 def add_files(folder: Path, texts: Mapping[str, str]) -> None:
     """Write further files into a claimed folder, as simnet's own."""
     for name, text in texts.items():

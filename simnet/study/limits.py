@@ -28,7 +28,7 @@ _MOST_DRAWN = 20_000_000
 def check_study(cells: Sequence[Cell], document: Document, view: View | None = None) -> None:
     """The `view` is by default that of the `plot` section. The `document` lets errors cite it."""
     plot = cells[0].scenario.plot
-    _check_view(cells, document, view or View(plot.y, plot.cost))
+    check_view(cells, document, view or View(plot.y, plot.cost))
     rows = sum(
         len(cell.world.records)
         + cell.replicates
@@ -48,7 +48,7 @@ def check_study(cells: Sequence[Cell], document: Document, view: View | None = N
             _check_samples(cell.world, cell.replicates)
 
 
-def _check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
+def check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
     first = cells[0]
     try:
         view.check([c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)])

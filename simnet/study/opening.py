@@ -14,11 +14,15 @@ from simnet.scenario.own_code import SOURCE
 from simnet.schema.errors import InputError, Key
 
 
+def plugin_module(path: Path) -> str:
+    return f"simnet_plugin_{digest(str(path.resolve()))}"
+
+
 def load_plugins(paths: Sequence[str | Path]) -> None:
     """Run each file. Defining a class with a `kind` is all it takes to register it."""
     for path in map(Path, paths):
         source = read_bytes(path)
-        module = ModuleType(f"simnet_plugin_{digest(str(path.resolve()))}")
+        module = ModuleType(plugin_module(path))
         module.__file__ = str(path.resolve())
         setattr(module, SOURCE, source)
         sys.modules[module.__name__] = module
@@ -45,17 +49,29 @@ def open_document(
     load_plugins(plugins)
     document = Document.load(scenario)
     settings = [(dotted, value, "--set") for dotted, value in (overrides or {}).items()]
-    options: dict[Key, str] = {}
-    for dotted, _, option in [*settings, *axes]:
-        if (key := split_key(dotted, option)) in options:
-            raise given_twice(dotted, options[key], option)
-        options[key] = option
+    refuse_repeats([*settings, *axes])
     # A section goes first, so that it does not undo a key inside it.
     for setting in sorted(settings, key=lambda setting: len(split_key(setting[0]))):
         document.set(*setting)
     for axis in axes:
         document.vary(*axis)
     return document
+
+
+def axes_of(
+    zeta: Iterable[Any] | None, stop: Iterable[Any] | None, vary: Mapping[str, Iterable[Any]] | None
+) -> list[tuple[str, Any, str]]:
+    named = [("protocol.period", zeta, "--zeta"), ("protocol.stop", stop, "--stop")]
+    axes = [(key, values, option) for key, values, option in named if values is not None]
+    return axes + [(key, values, "--vary") for key, values in (vary or {}).items()]
+
+
+def refuse_repeats(given: Iterable[tuple[str, Any, str]]) -> None:
+    options: dict[Key, str] = {}
+    for dotted, _, option in given:
+        if (key := split_key(dotted, option)) in options:
+            raise given_twice(dotted, options[key], option)
+        options[key] = option
 
 
 def given_twice(key: str, first: str, second: str) -> InputError:

@@ -147,7 +147,7 @@ def plan(
         )
     files = {"planned.yaml": result.scenario}
     if check:
-        result.results = execute(document, cells, Options(**options), View(), files)
+        result.results = execute(document, cells, Options(**options), View(), lambda results: files)
         result.coverage = float(result.results.tables["agents"]["within_target"].min())
         result.holds = _plausible(result.coverage, confidence, cells[0])
         result.folder = result.results.folder

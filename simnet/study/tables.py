@@ -59,7 +59,7 @@ def make_tables(
     tables = {name: stack(each) for name, each in parts.items()}
     for name in ("summary", "curves"):
         row = np.searchsorted(list(settings), tables[name]["cell"])
-        varied = {key: _column([each[key] for each in settings.values()])[row] for key in keys}
+        varied = {key: as_column([each[key] for each in settings.values()])[row] for key in keys}
         # A varied key such as `replicates` is a column already.
         tables[name] = {"cell": tables[name]["cell"], **varied} | tables[name] | varied
     return tables
@@ -123,7 +123,7 @@ def replicate_excerpt(
     return stack(pieces)
 
 
-def _column(values: list[Any]) -> Array:
+def as_column(values: list[Any]) -> Array:
     if all(type(value) in (int, float) or value is None for value in values):
         return np.array([np.nan if value is None else value for value in values])
     return np.array(values, object)
@@ -150,9 +150,13 @@ def _means(totals: Columns, count: int) -> Columns:
     }
 
 
-def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Columns]:
-    world, topology, count = cell.world, cell.network.topology, cell.replicates
-    names = np.array(topology.names, object)
+def summary_of(cell: Cell, outcomes: Sequence[Outcome]) -> Columns:
+    with np.errstate(all="ignore"):
+        return _summary_and_curves(cell, *_merged(cell, lambda cell: outcomes))[0]
+
+
+def _summary_and_curves(cell: Cell, outcome: Outcome, error_q95: float) -> tuple[Columns, Columns]:
+    world, count = cell.world, cell.replicates
     random = replicates_differ(world, cell.network, cell.scenario.protocol.needs())
     by_round = cell.scenario.protocol.last_round() is not None
     steps = world.steps if by_round else np.append(world.records, world.steps)
@@ -179,6 +183,13 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     else:
         rounds = np.arange(len(curves["error"]))
         curves |= {"round": rounds, "step": np.full_like(rounds, world.steps)}
+    return summary, curves
+
+
+def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Columns]:
+    topology, count = cell.network.topology, cell.replicates
+    names = np.array(topology.names, object)
+    summary, curves = _summary_and_curves(cell, outcome, error_q95)
     agents = _means(outcome.by_agent, count)
     if topology.positions is not None:
         agents["x"], agents["y"] = topology.positions.T

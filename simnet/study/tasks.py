@@ -69,7 +69,11 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
         environments = 1 if experiment.shares_events else replicates
         instants = world.agents if network.random or network.has_deadlines else 1
         events = rounds * (2e-6 * links + 1e-4 * instants) + 8e-5 * phases * world.agents
+        if experiment.needs.branches:
+            events = 2e-4 * (rounds + 2) * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
+    if experiment.needs.masks or experiment.needs.rounding:
+        scoring += rounds * (5e-5 + 5e-9 * world.agents * replicates * size)
     if network.random or network.has_deadlines:
         return scoring + rounds * (1e-4 + links * replicates * (4e-8 + 1e-9 * size))
     return scoring + 3e-5 * phases
