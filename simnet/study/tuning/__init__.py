@@ -1,0 +1,1 @@
+"""`simnet tune`: from a target to the cheapest protocol and setting."""

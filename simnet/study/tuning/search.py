@@ -1,0 +1,183 @@
+"""The search for one protocol's best setting: constrained Bayesian optimisation, in batches.
+
+Candidates are small moves from the best settings on either side of the limit. Those are tried that
+have the largest expected gain, times the chance that they keep to the limit (Gardner and others,
+2014). Half of each batch instead trades the metric against the cost, and so finds the slack that a
+cheaper setting will need.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import numpy as np
+
+from simnet.report.choose import View, pareto_front
+from simnet.schema.base import Array
+from simnet.study.tuning.space import Space
+from simnet.study.tuning.surrogate import Surrogate, chance_below, expected_gain
+
+_CANDIDATES, _PARENTS = 1000, 6
+#: The metric's logarithm is modelled finely this close to its limit, and squashed beyond.
+_CLOSE, _FARTHEST = 0.15, 3.5
+#: How far apart two stages lie, as the surrogates see it.
+_STAGE_DISTANCE = 0.25
+_NEGLIGIBLE_GAIN = 1e-3
+#: Guesses far from what is known are not to be trusted, so a larger gain counts only as this much.
+_LONGEST_STEP = 0.4
+#: In the logarithm of cost: what is near the answer, and the worth of a unit of squashed metric.
+_NEAR, _EXCHANGE_RATE = 0.5, 0.5
+_CLEAR_GAIN = 0.97
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`metric` is infinite for a setting that was refused. `margin` is its standard error."""
+
+    point: tuple[int, ...]
+    stage: int
+    metric: float
+    cost: float
+    margin: float = 0
+
+
+class Search:
+    def __init__(
+        self, space: Space, view: View, rng: np.random.Generator, most_rounds: int
+    ) -> None:
+        self.space, self._view, self._rng, self._most_rounds = space, view, rng, most_rounds
+        self.trials: list[Trial] = []
+        self._has_ladder = False
+
+    def entries(self, stage: int, survivors: int) -> Array:
+        """The first points of a stage."""
+        if not stage:
+            return self._untried(self.space.scan(self._rng), stage)
+        if not (best := [each.point for each in self.elite(stage - 1, survivors)]):
+            return np.empty((0, len(self.space.axes)), int)
+        return self._untried(
+            np.vstack([best, self.space.plainer(np.array(best[0], int))]).astype(int), stage
+        )
+
+    def oddity(self, trial: Trial) -> int:
+        return len(self.space.oddities(np.array(trial.point, int)))
+
+    def _untried(self, points: Array, stage: int) -> Array:
+        tried = {each.point for each in self.trials if each.stage == stage}
+        fresh = sorted({*map(tuple, points.tolist())} - tried)
+        points = np.array(fresh, int).reshape(len(fresh), points.shape[1])
+        return points[self.space.rounds_in_all(points) <= self._most_rounds]
+
+    def keeps_to_limit(self, trial: Trial) -> bool:
+        if self._view.target is not None:
+            return trial.metric + trial.margin <= self._view.target
+        return math.isfinite(trial.metric) and trial.cost <= (self._view.budget or 0)
+
+    def of_stage(self, stage: int) -> list[Trial]:
+        return [each for each in self.trials if each.stage == stage and math.isfinite(each.metric)]
+
+    def sides(self, trials: list[Trial]) -> tuple[list[Trial], list[Trial]]:
+        """The Pareto front within the limit, the best first; and beyond it, the nearest first."""
+        costs = np.array([each.cost for each in trials])
+        metrics = np.array([self._cautious(each) for each in trials])
+        front = [trials[row] for row in np.flatnonzero(pareto_front(costs, metrics))]
+        front.sort(key=lambda each: each.cost, reverse=self._view.target is None)
+        within = [each for each in front if self.keeps_to_limit(each)]
+        return within, [each for each in reversed(front) if not self.keeps_to_limit(each)]
+
+    def is_gaining(self, stage: int, latest: int) -> bool:
+        """Whether the latest trials have brought a clearly better setting."""
+        trials = self.of_stage(stage)
+        (now, *_), (before, *_) = (
+            [*w, *b, None] for w, b in map(self.sides, (trials, trials[:-latest]))
+        )
+        if now is None or before is None or self.keeps_to_limit(now) != self.keeps_to_limit(before):
+            return now is not None
+        by_cost = self.keeps_to_limit(now) == (self._view.target is not None)
+        return (
+            now.cost < _CLEAR_GAIN * before.cost
+            if by_cost
+            else now.metric < _CLEAR_GAIN * before.metric
+        )
+
+    def elite(self, stage: int, count: int) -> list[Trial]:
+        """The trials nearest to the answer, in each mode. Further fronts add variety."""
+        modes: dict[tuple[bool, ...], list[Trial]] = defaultdict(list)
+        for trial in self.of_stage(stage):
+            modes[self.space.mode(trial.point)].append(trial)
+        ranked = []
+        for left in modes.values():
+            for depth in range(3):
+                for beyond, side in enumerate(self.sides(left)):
+                    handicap = 1.5 * depth + 0.7 * beyond
+                    ranked += [(place + handicap, each) for place, each in enumerate(side)]
+                    left = [each for each in left if each not in side]
+        return [each for _, each in sorted(ranked, key=lambda it: it[0])[:count]]
+
+    def proposals(self, stage: int, count: int) -> Array:
+        """New points to try, fewer if few promise anything."""
+        if not self._has_ladder and self.trials:
+            self._has_ladder, closest = (
+                True,
+                min(self.trials, key=lambda each: each.metric * 1.02 ** self.oddity(each)),
+            )
+            return self._untried(self.space.ladder(np.array(closest.point, int)), stage)
+        parents = np.array([each.point for each in self.elite(stage, _PARENTS)], int)
+        within, _ = self.sides(self.of_stage(stage))
+        if not parents.size or (within and self._view.target is not None and not within[0].cost):
+            return parents[:0]
+        places = np.minimum(self._rng.geometric(3 / _PARENTS, _CANDIDATES), len(parents)) - 1
+        points = self._untried(self.space.near(parents[places], self._rng), stage)
+        features = self._features(points, stage)
+        promises = self._promises(features, stage, within)
+        chosen: list[int] = []
+        for promise in islice(cycle(promises), 2 * count):
+            if len(chosen) < count and promise.max(initial=0) > _NEGLIGIBLE_GAIN:
+                chosen.append(best := int(promise.argmax()))
+                # A batch should not ask one question twice.
+                promises *= 1 - np.exp(-4 * np.linalg.norm(features - features[best], axis=1))
+        return points[chosen]
+
+    def _features(self, points: Array, stages: Array | int) -> Array:
+        stage = np.broadcast_to(np.multiply(stages, _STAGE_DISTANCE), len(points))
+        return np.column_stack([self.space.features(points), stage])
+
+    def _promises(self, features: Array, stage: int, within: list[Trial]) -> Array:
+        """By each of up to two measures, what every candidate may gain."""
+        view, trials = self._view, self.trials
+        stages = np.array([each.stage for each in trials])
+        known = self._features(np.array([each.point for each in trials]), stages)
+        metrics = np.array([self._cautious(each) for each in trials])
+        costs = np.array([each.cost for each in trials])
+        least = min(each.metric for each in within or self.of_stage(stage))
+        reference = (view.target if within else None) or least or 1e-300
+        excess = np.arcsinh(np.log(np.maximum(metrics, 1e-300) / reference) / _CLOSE)
+        excess = excess.clip(-_FARTHEST, _FARTHEST)
+        metric, paid = Surrogate(known, excess, 0.05).predict(features), costs > 0
+        if not paid.any() or (view.target is not None and not within):
+            return _CLOSE * expected_gain(0, *metric)[None]
+        logs = np.log(np.where(paid, costs, np.inf))
+        cost = Surrogate(known[paid], logs[paid], 30).predict(features)
+        if view.target is not None:
+            level = math.log(within[0].cost)
+            gain = np.minimum(expected_gain(level, *cost), _LONGEST_STEP)
+            direct = gain * chance_below(0, *metric)
+        else:
+            level = math.log(view.budget or 1e-300)
+            direct = chance_below(level, *cost) * (
+                _CLOSE * expected_gain(0, *metric) if within else 1
+            )
+        near = (stages == stage) & (np.abs(logs - level) < _NEAR) & (np.abs(excess) < 2)
+        if not near.any():
+            return direct[None]
+        best = np.min(logs[near] + _EXCHANGE_RATE * excess[near])
+        traded = expected_gain(
+            best,
+            cost[0] + _EXCHANGE_RATE * metric[0],
+            np.hypot(cost[1], _EXCHANGE_RATE * metric[1]),
+        )
+        return np.array([direct, traded * (np.abs(cost[0] - level) < _NEAR)])
+
+    def _cautious(self, trial: Trial) -> float:
+        return trial.metric + trial.margin * (self._view.budget is None)
