@@ -1,0 +1,163 @@
+"""All protocols search side by side, on few replicates at first and on more later.
+
+Each stage has replicates of its own, and a Θ that is nudged in its own way. Otherwise the search
+would find the settings that suit one sample, or a rounding that happens to hit the digits of Θ.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from simnet.engine.metrics import AVERAGE, METRICS, with_averages
+from simnet.engine.outcome import Columns
+from simnet.report.choose import View
+from simnet.scenario.cells import Cell
+from simnet.scenario.document import Document
+from simnet.schema.base import Array
+from simnet.schema.randomness import Purpose, generator
+from simnet.study.execute import Options
+from simnet.study.tuning.search import Search, Trial
+from simnet.study.tuning.space import Space
+from simnet.study.tuning.trials import Trials, changed
+
+
+@dataclass(frozen=True)
+class Stage:
+    """It retries the `survivors` of the stage before, and then tries `batches` of new settings."""
+
+    share_of_replicates: float
+    survivors: int
+    batches: int
+    batch: int
+
+
+STAGES = (Stage(1 / 8, 0, 11, 8), Stage(1 / 2, 6, 3, 8), Stage(1, 4, 1, 4))
+#: A search that is still gaining may have this many times a stage's batches.
+_OVERTIME = 2
+_FEWEST_REPLICATES = 8
+#: No protocol may take more than this many times the median effort, and so many seconds more.
+_LEEWAY, _SLACK_SECONDS = 3, 4
+
+
+class Race:
+    def __init__(
+        self, document: Document, cell: Cell, spaces: Sequence[Space], view: View, options: Options
+    ) -> None:
+        self._document, self._cell, self._view, self._options = document, cell, view, options
+        most_rounds = 2 * cell.world.steps + 2000
+        self.searches = [
+            Search(space, view, generator(cell.scenario.seed, Purpose.SEARCH), most_rounds)
+            for space in spaces
+        ]
+        self._floor, self._effort = 0.0, dict.fromkeys(self.searches, 0.0)
+        #: The protocols that could not afford to go on.
+        self.cut_short: set[Search] = set()
+        #: The replicates of each stage so far.
+        self.replicates: list[range] = []
+        #: For each protocol, why its settings were refused or failed.
+        self.problems: dict[Search, list[str]] = {search: [] for search in self.searches}
+
+    def run(self) -> None:
+        self._floor = self._pooled_level()
+        passes, done = sum(1 + stage.batches for stage in STAGES), 0
+        for number, stage in enumerate(STAGES):
+            trials = self._open(number, stage)
+            going = [each for each in self.searches if each not in self.cut_short]
+            self._try(
+                trials, number, {each: each.entries(number, stage.survivors) for each in going}
+            )
+            for batch in range(1 if self._is_hopeless() else _OVERTIME * stage.batches):
+                self._options.progress((done + 1 + min(batch, stage.batches)) / passes)
+                if batch >= stage.batches:
+                    going = [each for each in going if each.is_gaining(number, 2 * stage.batch)]
+                self._try(
+                    trials, number, {each: each.proposals(number, stage.batch) for each in going}
+                )
+            done += 1 + stage.batches
+
+    def _pooled_level(self) -> float:
+        """The metric with all samples pooled, on more replicates than any stage has; or 0."""
+        metric, count, space = self._view.metric, self._cell.replicates, self.searches[0].space
+        if metric not in with_averages() or count == 1 or not self._cell.world.source.random:
+            return float(metric == "pooled_ratio")
+        silent = space.ladder(space.scan(np.random.default_rng(0))[0])[0]
+        trials = Trials(self._document, range(count, 4 * count), self._options, sketch=True)
+        (summary,) = trials.run([trials.cell(space.changes(silent))])
+        return 0 if isinstance(summary, str) else float(summary[f"pooled_{metric}"][0])
+
+    def _is_hopeless(self) -> bool:
+        return self._view.target is not None and self._view.target < 0.9 * self._floor
+
+    def _open(self, number: int, stage: Stage) -> Trials:
+        scenario, whole = self._cell.scenario, self._cell.replicates
+        count = min(whole, max(_FEWEST_REPLICATES, round(whole * stage.share_of_replicates)))
+        first = self.replicates[-1].stop if number else whole
+        self.replicates.append(range(first, first + count))
+        data = scenario.data.nudged(scenario.seed, generator(scenario.seed, Purpose.SEARCH, number))
+        return Trials(
+            changed(self._document, {"data": data}), self.replicates[-1], self._options, sketch=True
+        )
+
+    def _try(self, trials: Trials, stage: int, points: dict[Search, Array]) -> None:
+        wanted = {
+            search: [(point, trials.cell(search.space.changes(point))) for point in some]
+            for search, some in points.items()
+        }
+        entries = list(self._affordable(wanted, trials))
+        summaries = trials.run([cell for _, _, cell in entries])
+        for (search, point, _), summary in zip(entries, summaries, strict=True):
+            figures = math.inf, 0.0, 0.0
+            if isinstance(summary, str):
+                self.problems[search].append(summary)
+            else:
+                figures = self._figures(summary, len(trials.replicates))
+            search.trials.append(Trial(tuple(point.tolist()), stage, *figures))
+
+    def _affordable(
+        self, wanted: dict[Search, list[tuple[Array, Cell | str]]], trials: Trials
+    ) -> Iterator[tuple[Search, Array, Cell | str]]:
+        """What fits in the one allowance that all protocols have, the quickest first."""
+        seconds = {
+            search: [trials.seconds(cell) for _, cell in some] for search, some in wanted.items()
+        }
+        usual = median(self._effort[each] + sum(seconds.get(each, ())) for each in self.searches)
+        for search, some in wanted.items():
+            order = np.argsort(seconds[search], kind="stable")
+            efforts = self._effort[search] + np.cumsum(np.take(seconds[search], order))
+            count = int(np.sum(efforts <= _LEEWAY * usual + _SLACK_SECONDS))
+            if some and not count and trials.replicates != self.replicates[0]:
+                self.cut_short.add(search)
+            self._effort[search] = efforts[count - 1] if count else self._effort[search]
+            for number in order[:count].tolist():
+                yield search, some[number][0], some[number][1]
+
+    def _figures(self, summary: Columns, replicates: int) -> tuple[float, float, float]:
+        """The metric, the cost, and the metric's standard error in a run of the scenario."""
+        name = self._view.metric
+        metric, cost = float(summary[name][0]), float(summary[self._view.cost][0])
+        if not metric < 1e100 or (summary["no_local_fit"][0] > 0 and not summary["bytes"][0]):
+            return math.inf, cost, 0
+        noise = metric * _relative_error(summary, name, replicates)
+        margin = noise * math.sqrt(replicates / self._cell.replicates)
+        if name == "pooled_ratio":  # The largest of many noisy ratios is too high by about so much.
+            metric = max(metric - 1.3 * (noise - margin), min(metric, 1))
+        elif self._floor:
+            # In squares, an error is about the pooled one plus the rest. The luck of these
+            # replicates with the first part is known, and is taken out.
+            order = 2 / METRICS[name.removeprefix(AVERAGE)].power
+            luck = float(summary[f"pooled_{name}"][0]) ** order - self._floor**order
+            metric = max(metric**order - luck, 0) ** (1 / order)
+        # Near the floor, a whole standard error to spare might cost any amount.
+        return metric, cost, min(margin, abs((self._view.target or math.inf) - self._floor) / 4)
+
+
+def _relative_error(summary: Columns, metric: str, replicates: int) -> float:
+    """A metric with no interval is taken to be as steady as the error, and a ratio twice so."""
+    like = metric if f"{metric}_low" in summary else "error"
+    width = float((summary[f"{like}_high"] - summary[f"{like}_low"])[0] / (summary[like][0] or 1))
+    if math.isnan(width):  # Heavy tails, or one replicate.
+        width = 8 / math.sqrt(replicates) * (replicates > 1)
+    return width / 4 / (1 + (metric == "pooled_ratio"))
