@@ -26,6 +26,7 @@ from .scenario.json_schema import json_schema as json_schema
 from .schema.assumptions import Assume as Assume
 from .schema.errors import InputError as InputError
 from .schema.errors import SimnetError as SimnetError
+from .schema.ranges import between as between
 from .study.api import bounds as bounds
 from .study.api import load as load
 from .study.api import plot as plot
@@ -37,3 +38,4 @@ from .study.examples import examples as examples
 from .study.execute import CellsFailed as CellsFailed
 from .study.plan import Plan as Plan
 from .study.plan import plan as plan
+from .study.tuning.tune import tune as tune

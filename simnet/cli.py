@@ -24,6 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+Command = Callable[..., None]
 Scenario = Annotated[Path, Argument(help="A scenario's YAML file.")]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="Where to write. By default, under results/.")
@@ -113,50 +114,26 @@ def _study(
         )
 
 
-def _study_command(command: Callable[..., None]) -> Callable[..., None]:
-    """A command whose `**shared` stands for the options of `_study`, which Typer then sees."""
-    *own, _ = inspect.signature(command).parameters.values()
-    shared = [p for p in inspect.signature(_study).parameters.values() if p.kind is p.KEYWORD_ONLY]
-    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return app.command()(command)
-
-
-def _show(results: "simnet.Results") -> None:
-    from simnet.report.console import closing_lines
-
-    print(closing_lines(results))
-
-
-@_study_command
-def run(
-    scenario: Scenario,
-    trace: Annotated[bool, Option("--trace", help="Write every message of one replicate.")] = False,
-    **shared: Any,
-) -> None:
-    """Simulate one scenario, ignoring its sweep."""
-    _show(_study(simnet.run, scenario, trace=trace, **shared))
-
-
-@_study_command
-def sweep(
-    scenario: Scenario,
+def _question(
+    twin: Callable[..., Any],
+    scenario: Path,
+    *,
     zeta: Annotated[list[str] | None, Option(metavar="5,20", help="Periods to try.")] = None,
     stop: Annotated[
         list[str] | None, Option(metavar="100,400", help="Stopping times to try.")
     ] = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Any other axis.")] = None,
-    target: Annotated[float | None, Option(help="Name the cheapest cell with this error.")] = None,
+    target: Annotated[float | None, Option(help="Name the cheapest with this error.")] = None,
     budget: Annotated[
-        str | None, Option(metavar="BYTES", help="Name the best cell within this, such as 5kB.")
+        str | None, Option(metavar="BYTES", help="Name the best within this, such as 5kB.")
     ] = None,
     metric: Annotated[str | None, Option(help="A column to use in place of error.")] = None,
     minimize: Annotated[str | None, Option(help="A column to use in place of bytes.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
-    **shared: Any,
+    **others: Any,
 ) -> None:
-    """Simulate every cell of a sweep, on paired samples."""
     results = _study(
-        simnet.sweep,
+        twin,
         scenario,
         zeta=_axis(zeta, "protocol.period", "--zeta"),
         stop=_axis(stop, "protocol.stop", "--stop"),
@@ -166,12 +143,59 @@ def sweep(
         metric=metric,
         minimize=minimize,
         cluster=cluster,
-        **shared,
+        **others,
     )
     _show(results)
 
 
-@_study_command
+def _with_options_of(*lenders: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A command whose `**shared` stands for these functions' options, which Typer then sees."""
+
+    def register(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        lent = (p for each in lenders for p in inspect.signature(each).parameters.values())
+        shared = [parameter for parameter in lent if parameter.kind is parameter.KEYWORD_ONLY]
+        command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        return app.command()(command)
+
+    return register
+
+
+def _show(results: "simnet.Results") -> None:
+    from simnet.report.console import closing_lines
+
+    print(closing_lines(results))
+
+
+@_with_options_of(_study)
+def run(
+    scenario: Scenario,
+    trace: Annotated[bool, Option("--trace", help="Write every message of one replicate.")] = False,
+    **shared: Any,
+) -> None:
+    """Simulate one scenario, ignoring its sweep."""
+    _show(_study(simnet.run, scenario, trace=trace, **shared))
+
+
+@_with_options_of(_question, _study)
+def sweep(scenario: Scenario, **shared: Any) -> None:
+    """Simulate every cell of a sweep, on paired samples."""
+    _question(simnet.sweep, scenario, **shared)
+
+
+@_with_options_of(_question, _study)
+def tune(
+    scenario: Scenario,
+    protocols: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The kinds to try. By default, all.")
+    ] = None,
+    **shared: Any,
+) -> None:
+    """Search for the cheapest protocol and setting that meet a target."""
+    _question(simnet.tune, scenario, protocols=protocols and ",".join(protocols), **shared)
+
+
+@_with_options_of(_study)
 def plan(
     scenario: Scenario,
     target: Annotated[float, Option(help="The error that each agent must meet.")],
@@ -246,11 +270,11 @@ def main() -> None:
     try:
         app(prog_name="simnet")
     except InputError as error:
-        _say(f"error: {error}")
+        _say(f"error: {error.with_flags()}")
         sys.exit(2)
     except SimnetError as error:
         if not isinstance(error, simnet.CellsFailed):
-            sys.exit(f"error: {error}")
+            sys.exit(f"error: {error.with_flags()}")
         if error.results:
             _show(error.results)
         sys.exit(f"error: {len(error.failures)} cells failed, as reported above.")

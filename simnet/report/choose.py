@@ -113,9 +113,11 @@ def by_protocol(
         rows = summary[key] == name
         own = {name: column[rows] for name, column in summary.items()}
         row = best_row(own, view)
-        if row is None:
+        if row is None and "settings" not in varied:
             answers.append((name, "", "", "no cell qualifies"))
             continue
+        verdict, row = ("falls short: ", 0) if row is None else ("", row)
         others = settings_label({key: own[key][row] for key in varied if own[key][row] != name})
+        others = verdict + others
         answers.append((name, number(own[view.cost][row]), number(own[view.metric][row]), others))
     return answers

@@ -1,5 +1,7 @@
 """What a run prints when it ends."""
 
+import shlex
+
 import numpy as np
 
 from simnet.report.choose import worth_having
@@ -9,7 +11,7 @@ from simnet.report.results import Results
 _MOST_ROWS = 40
 
 
-def closing_lines(results: Results) -> str:
+def _cells(results: Results) -> list[str]:
     summary, view = results.record.summary, results.record.view
     front = worth_having(summary, view)
     rows = np.arange(len(front)) if len(front) <= _MOST_ROWS else np.flatnonzero(front)[:_MOST_ROWS]
@@ -23,12 +25,25 @@ def closing_lines(results: Results) -> str:
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
     if len(front) > 1:
         lines.append(f"* on the Pareto front ({front.sum():,} of {len(front):,} cells)")
-    if answers := results.by_protocol:
-        table = [("protocol", view.cost, view.metric, ""), *answers]
-        widths = [max(len(row[i]) for row in table) for i in range(3)]
-        template = "{{:{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
-        lines += ["", *(template.format(*row).rstrip() for row in table)]
+    return [*lines, ""]
+
+
+def _answers(results: Results) -> list[str]:
+    if not (answers := results.by_protocol):
+        return []
+    table = [("protocol", results.view.cost, results.view.metric, ""), *answers]
+    widths = [max(len(row[i]) for row in table) for i in range(3)]
+    template = "{{:{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
+    return [*(template.format(*row).rstrip() for row in table), ""]
+
+
+def closing_lines(results: Results) -> str:
     engines = " and ".join(results.manifest["engines"])
     drawn = "report.html" in results.manifest["files"]
     where = f"{'Tables, figures and report.html' if drawn else 'Tables'} are in {results.folder}"
-    return "\n".join([*lines, "", results.finding, f"Engine: {engines}. {where}"])
+    ending = [results.finding, f"Engine: {engines}. {where}"]
+    if results.tuned is None:
+        return "\n".join([*_cells(results), *_answers(results), *ending])
+    tried, path = len(results.tables["tried"]["cell"]), shlex.quote(f"{results.folder}/tuned.yaml")
+    ending.insert(1, f"These figures are from a run of their own, after {tried:,} trials.")
+    return "\n".join([*_answers(results), *ending, f"To run the setting: simnet run {path}"])

@@ -67,7 +67,8 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
     """If the cells are of one problem, the best of their silences may settle the question."""
     summary, view = record.summary, record.view
     local = silence(summary, view.metric)
-    if not (known := np.isfinite(local)).any() or (row is not None and not summary["bytes"][row]):
+    is_a_cell = row is not None and not summary["bytes"][row] and "tried" not in record.tables
+    if not (known := np.isfinite(local)).any() or is_a_cell:
         return None
     pooled = summary[f"pooled_{view.metric}"][known]
     if not np.allclose(pooled, pooled[0], ROUNDING, 0) or unfitted(summary).any():

@@ -23,13 +23,25 @@ _ALSO_SHOWN = (
     *("error_low", "error_high", "average_error_low", "average_error_high"),
     *(*baseline_columns(), *against("pooled"), "cost", "lag", "last_phase"),
 )
+#: By how a figure's name ends.
 _CAPTIONS = {
     "error_vs_time": "Over the run. Bands are 95% confidence intervals.",
-    "heatmap": "Each cell's final figure, and what it cost.",
+    "_vs_step": "The learning curve. Bands are 95% confidence intervals.",
+    "_by_agent": "Each agent's error in the chosen cell, beside its error alone.",
+    "heatmap": "Each cell's figure, averaged over the steps where it can be, and what it cost.",
     "network": "The network, with agents coloured by error and links by traffic.",
     "timeline": "The first traced messages.",
+    "": "What accuracy costs. Rest the pointer on a point for its settings.",
 }
-_TRADEOFF_CAPTION = "What accuracy costs. Rest the pointer on a point for its settings."
+_TRIED_CAPTION = (
+    "Faint points are the settings that were tried. Full markers are each protocol's best, on "
+    "fresh replicates. Rest the pointer on one for its settings."
+)
+
+
+def _caption(record: Record, name: str) -> str:
+    ending = next(ending for ending in _CAPTIONS if name.endswith(ending))
+    return _TRIED_CAPTION if not ending and "tried" in record.tables else _CAPTIONS[ending]
 
 
 def _svg(record: Record, figure: Figure) -> Markup:
@@ -40,7 +52,7 @@ def _svg(record: Record, figure: Figure) -> Markup:
 
     def with_tooltip(link: re.Match[str]) -> str:
         row = int(np.searchsorted(summary["cell"], int(link[1])))
-        settings = record.label(row, record.varied) or record.manifest["label"]
+        settings = record.label(row, record.naming) or record.manifest["label"]
         result = f"{view.metric} {number(summary[view.metric][row])}"
         tooltip = escape(f"{settings}\n{result}, {amount(summary[view.cost][row], view.cost)}")
         return f'<a href="#cell-{link[1]}"><title>{tooltip}</title>'
@@ -64,9 +76,9 @@ def page(record: Record, figures: Mapping[str, Figure], whole: bool = True) -> s
         view=view,
         whole=whole,
         finding=finding(record),
-        by_protocol=by_protocol(summary, record.varied, view),
+        by_protocol=by_protocol(summary, record.naming, view),
         figures=[
-            (name, _svg(record, figures[name]), _CAPTIONS.get(name, _TRADEOFF_CAPTION))
+            (name, _svg(record, figures[name]), _caption(record, name))
             for name in list(figures)[: None if whole else 1]
         ],
         columns=[

@@ -44,11 +44,16 @@ class Record:
         return self.manifest["varied"]
 
     @property
+    def naming(self) -> list[str]:
+        """The columns that say what a cell is. After `tune`, its settings are one text."""
+        return [*self.varied, *["settings"] * ("tried" in self.tables)]
+
+    @property
     def main_columns(self) -> list[str]:
         """The columns of the summary that are worth a first look."""
         summary, view = self.summary, self.view
         errors = [name for name in (view.metric, "error", "average_error") if name in summary]
-        always = ["cell", *self.varied, *errors, "messages", "bytes", view.cost]
+        always = ["cell", *self.naming, *errors, "messages", "bytes", view.cost]
         present = [name for name in _SHOWN_IF_USED if name in summary]
         used = [name for name in present if name == "converged" or np.nansum(summary[name])]
         return list(dict.fromkeys([*always, *used]))
@@ -62,7 +67,7 @@ class Record:
         return settings_label({key: self.summary[key][row] for key in keys})
 
     def name(self, row: int) -> str:
-        settings = self.label(row, self.varied)
+        settings = self.label(row, self.naming)
         return f"cell {self.summary['cell'][row]}" + (f" ({settings})" if settings else "")
 
     def value(self, column: str, row: int) -> float:

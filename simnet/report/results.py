@@ -1,7 +1,7 @@
 """The results of a run or a sweep, as the user handles them."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from numbers import Real
@@ -45,11 +45,9 @@ class Results:
     summary, curves, estimates = _frame("summary"), _frame("curves"), _frame("estimates")
     replicates, agents = _frame("replicates"), _frame("agents")
     links, trace, bounds = _frame("links"), _frame("trace"), _frame("bounds")
-    weights = _frame("weights")
+    weights, tried = _frame("weights"), _frame("tried")
 
-    def __init__(
-        self, tables: Mapping[str, Columns], manifest: dict[str, Any], scenario: str
-    ) -> None:
+    def __init__(self, tables: dict[str, Columns], manifest: dict[str, Any], scenario: str) -> None:
         self.tables, self.manifest = tables, manifest
         #: The text of scenario.yaml.
         self.scenario = scenario
@@ -64,6 +62,11 @@ class Results:
         return finding(self.record)
 
     @property
+    def tuned(self) -> str | None:
+        """After `tune`, the text of tuned.yaml."""
+        return self.manifest.get("tuned")
+
+    @property
     def best(self) -> "Series | None":
         """The summary's row for the target or budget, or the most accurate. None if none fits."""
         row = best_row(self.tables["summary"], self.view)
@@ -72,7 +75,7 @@ class Results:
     @property
     def by_protocol(self) -> list[tuple[str, str, str, str]]:
         """Each protocol's answer to the target or budget: name, cost, metric and settings."""
-        return by_protocol(self.tables["summary"], self.varied, self.view)
+        return by_protocol(self.tables["summary"], self.record.naming, self.view)
 
     @cached_property
     def figures(self) -> "dict[str, Figure]":
