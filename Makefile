@@ -23,6 +23,7 @@ figures: .venv/installed-dev
 bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/tuning.py
 
 clean:
 	rm -rf .venv

@@ -9,6 +9,10 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 RIVALS = str(Path(__file__).with_name("rivals.py"))
+AS_IN_THE_SCRIPT = {
+    "protocol.period": [5, 10, 20, 50, 100],
+    "protocol.stop": [100, 200, 400, 800, 1620, 3000],
+}
 
 
 @dataclass
@@ -103,7 +107,7 @@ def targets(baselines):
     lossy = {"loss": 0.05, "jitter": "0.5 ms"}
     yield Row(
         "ring6 sweep, 2,000 replicates",
-        ring6(replicates=2000),
+        ring6(replicates=2000, sweep=AS_IN_THE_SCRIPT),
         [Rival("numpy_sweep.py", [numpy_sweep, 2000]), floor(2000, 3000, 6, 2, 2)],
         "sweep",
     )

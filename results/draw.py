@@ -43,46 +43,21 @@ def examples():
 
 
 def shootout():
-    results = simnet.sweep(SCENARIOS / "shootout.yaml", target=1.25)
-    save(results.figures["pooled_ratio_vs_bytes"], "shootout")
-    show("Bytes to stay within 1.25 times the pooled error", results.by_protocol)
-    schedule = {"period": 10, "start": 100, "growth": 1.4}
-    protocols = [
-        {"kind": "consensus", "period": 50, "start": 100, "rounds": 4},
-        {"kind": "consensus", "rounds": 4, **schedule},
-        {"kind": "tree", **schedule},
-        {"kind": "residual", **schedule},
-    ]
-    settings = {"link": {"preset": "ieee802154"}, "sweep": {"protocol": protocols}}
-    summary = simnet.sweep(SCENARIOS / "shootout.yaml", set=settings).summary
-    show(
-        "On 802.15.4",
-        summary[["protocol", "pooled_ratio", "messages", "payload_bytes", "bytes", "joules"]],
-    )
-
-
-def residual():
-    features = {
-        "Independent": {},
-        "Each agent sees mainly one": {"sigma_x": {"kind": "one_feature", "low": 0.02, "high": 1}},
-        "Scales from 1e-4 to 1e4": {"sigma_x": np.logspace(-4, 4, 10)},
-        "Condition number of β 1e3": {"mean": 10},
-        "Condition number 1e5": {"mean": 100},
-        "Condition number 1e7": {"mean": 1000},
-        "Means that keep rising": {"mean": {"kind": "ramp", "low": 0, "high": 5, "steps": 1000}},
+    """The table of docs/tuning.md. It takes about a quarter of an hour."""
+    large = {"graph": {"kind": "random_regular", "agents": 60, "degree": 3}, "replicates": 64}
+    data = {"kind": "linear", "theta": {"shape": [1, 10]}}
+    cases = {
+        "the ring": {},
+        "the ring on 802.15.4": {"link": {"preset": "ieee802154"}},
+        "60 agents": large | {"data": data},
+        "60 agents, condition number 1e5": large | {"data": data | {"mean": 100}},
     }
-    graph, rows = {"kind": "random_regular", "agents": 60, "degree": 3}, []
-    for name, settings in features.items():
-        data = {"kind": "linear", "theta": {"shape": [1, 10]}, **settings}
-        changes = {
-            "graph": graph,
-            "data": data,
-            "replicates": 100,
-            "sweep": {"protocol.kind": ["residual", "tree"]},
-        }
-        summary = simnet.sweep(SCENARIOS / "shootout.yaml", set=changes).summary
-        rows.append([name, *summary.pooled_ratio, summary.bytes[1] / summary.bytes[0]])
-    show("pooled_ratio of residual and of tree, and the saving in bytes", rows)
+    for name, settings in cases.items():
+        results = simnet.tune(SCENARIOS / "shootout.yaml", target=1.25, set=settings)
+        show(f"Bytes for a pooled_ratio of 1.25: {name}", results.by_protocol)
+        print(*results.notes, sep="\n")
+        if not settings:
+            save(results.figures["pooled_ratio_vs_bytes"], "shootout")
 
 
 def workers(count, rows, replicates, data=LOGISTIC, **protocol):
@@ -305,6 +280,6 @@ def tightness():
 
 
 if __name__ == "__main__":
-    parts = [examples, shootout, residual, coordinator, frontier, tightness]
+    parts = [examples, shootout, coordinator, frontier, tightness]
     for part in [globals()[name] for name in sys.argv[1:]] or parts:
         part()
