@@ -13,6 +13,8 @@ from simnet.study.tuning.space import Changes
 from simnet.study.tuning.trials import Trials
 
 _MOST_ATTEMPTS = 6
+#: Estimated seconds for one attempt.
+_SLOW = 2
 #: A setting with less evidence is preferred only if it is cheaper by this factor, for each stage
 #: that it missed and for having no standard error to spare.
 _DOUBT = 1.25
@@ -65,18 +67,18 @@ def _safer(search: Search, trial: Trial, times: int = 1) -> Trial:
 
 
 def confirm(
-    ladders: dict[Search, list[Trial]], trials: Trials, view: View, slow: Collection[Search]
+    ladders: dict[Search, list[Trial]], trials: Trials, view: View, cut_short: Collection[Search]
 ) -> dict[Search, Changes]:
     """Each protocol's first setting that holds, or else the last tried. The best come first.
 
-    One that is `slow` has a single attempt: the run whose figures are reported.
+    One that was `cut_short` and is slow has a single attempt: the run whose figures are reported.
     """
-    chosen = {
-        s: s.space.changes(np.array(ladders[s][0].point))
-        for s in ladders
-        if s in slow and ladders[s]
+    firsts = {s: s.space.changes(np.array(ladders[s][0].point)) for s in cut_short if ladders[s]}
+    chosen = {s: each for s, each in firsts.items() if trials.seconds(trials.cell(each)) > _SLOW}
+    slow = set(chosen)
+    places: dict[Search, tuple[float, ...]] = {
+        search: (0.5,) for search in ladders if search in slow
     }
-    places: dict[Search, tuple[float, ...]] = dict.fromkeys(chosen, (0.5,))
     for attempt in range(_MOST_ATTEMPTS):
         ladders = {
             search: rungs for search, rungs in ladders.items() if rungs and search not in slow
@@ -100,8 +102,10 @@ def confirm(
             elif view.target is not None and tried.metric <= view.target:
                 # The next must have looked better by as much as this one missed. If that costs
                 # far more, a little more talk is tried first.
-                rest = [each for each in rest if each.metric / tried.metric <= view.target / metric]
+                surest = sorted(rest, key=lambda each: each.metric)[:1]
+                enough = tried.metric * view.target / metric
+                rest = [each for each in rest if each.metric <= enough] or surest
                 if not rest or (attempt < 3 and rest[0].cost > _SAFER * tried.cost):
                     rest.insert(0, _safer(search, tried, times=1 + attempt))
             ladders[search] = rest
-    return {search: chosen[search] for search in sorted(chosen, key=places.__getitem__)}
+    return {search: chosen[search] for search in sorted(places, key=places.__getitem__)}

@@ -159,12 +159,12 @@ class Space:
         return points
 
     def safer(self, point: Array) -> Array:
-        """With a little more of each kind of talk."""
+        """With a little more of each kind of talk. A count that is very small stays."""
         safer = point.copy()
-        for name in {"phases", "bits", _ROUNDS} & self.axes.keys():
+        for name in {"phases", "last", "bits", _ROUNDS} & self.axes.keys():
             value = int(self._values(name, point[None])[0])
             self._set(
-                safer, {name: max(round(1.08 * value), value + (name == "bits" or value > 3))}
+                safer, {name: max(round(1.08 * value), value + (value > 2 or name == "bits"))}
             )
         return self._tidied(safer[None])[0]
 
