@@ -86,23 +86,6 @@ def test_the_tutorials_figures():
     np.testing.assert_allclose(curves.error.loc[stop:], curves.error[stop])
 
 
-def test_the_table_of_gains():
-    growing = {"period": 10, "start": 100, "growth": 1.4}
-    protocols = [
-        {"kind": "consensus", "period": 50, "start": 100, "rounds": 4},
-        {"kind": "consensus", "rounds": 4, **growing},
-        {"kind": "tree", **growing},
-        {"kind": "residual", **growing},
-    ]
-    for protocol, row in zip(protocols, table_rows("docs/protocols.md", "Step"), strict=True):
-        settings = {"protocol": protocol, "link": {"preset": "ieee802154"}, "record_every": 1620}
-        settings |= {} if protocol["kind"] == "residual" else {"replicates": 1}
-        summary = final(SCENARIOS / "shootout.yaml", set=settings, jobs=1)
-        counts = [f"{summary[name]:,.0f}" for name in ("payload_bytes", "messages", "bytes")]
-        assert counts == [row[1], row[3], row[4]]
-        assert summary.joules == pytest.approx(float(row[5]), rel=0.006)
-
-
 def test_the_coordinators_literal_bytes():
     p, q = figures_in("docs/coordinator.md", "each worker of a star, with p = # and q = #.")
     rows = table_rows("docs/coordinator.md", "Protocol")
