@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from support import RING6, ROOT, SCENARIOS, command, final, small
+from support import RING6, ROOT, command, final, small
 
 import simnet
 

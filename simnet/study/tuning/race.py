@@ -55,6 +55,7 @@ class Race:
         self._floor, self._effort = 0.0, dict.fromkeys(self.searches, 0.0)
         #: The protocols that could not afford to go on.
         self.cut_short: set[Search] = set()
+        self._trials: list[Trials] = []
         #: The replicates of each stage so far.
         self.replicates: list[range] = []
         #: For each protocol, why its settings were refused or failed.
@@ -62,21 +63,25 @@ class Race:
 
     def run(self) -> None:
         self._floor = self._pooled_level()
-        passes, done = sum(1 + stage.batches for stage in STAGES), 0
         for number, stage in enumerate(STAGES):
-            trials = self._open(number, stage)
-            going = [each for each in self.searches if each not in self.cut_short]
-            self._try(
-                trials, number, {each: each.entries(number, stage.survivors) for each in going}
+            self._trials.append(self._open(number, stage))
+            self._search(self.searches, number, stage.batches)
+
+    def resume(self, searches: Sequence[Search]) -> None:
+        """The later stages again, for searches whose limit has been tightened."""
+        for number, stage in enumerate(STAGES[1:] if searches else (), 1):
+            self._search(searches, number, (stage.batches + 1) // 2)
+
+    def _search(self, searches: Sequence[Search], number: int, batches: int) -> None:
+        stage, going = STAGES[number], [each for each in searches if each not in self.cut_short]
+        self._try(number, {each: each.entries(number, stage.survivors) for each in going})
+        for batch in range(1 if self._is_hopeless() else _OVERTIME * batches):
+            self._options.progress(
+                (len(self._trials) - 1 + min((batch + 1) / batches, 1)) / len(STAGES)
             )
-            for batch in range(1 if self._is_hopeless() else _OVERTIME * stage.batches):
-                self._options.progress((done + 1 + min(batch, stage.batches)) / passes)
-                if batch >= stage.batches:
-                    going = [each for each in going if each.is_gaining(number, 2 * stage.batch)]
-                self._try(
-                    trials, number, {each: each.proposals(number, stage.batch) for each in going}
-                )
-            done += 1 + stage.batches
+            if batch >= batches:
+                going = [each for each in going if each.is_gaining(number, 2 * stage.batch)]
+            self._try(number, {each: each.proposals(number, stage.batch) for each in going})
 
     def _pooled_level(self) -> float:
         """The metric with all samples pooled, on more replicates than any stage has; or 0."""
@@ -101,7 +106,8 @@ class Race:
             changed(self._document, {"data": data}), self.replicates[-1], self._options, sketch=True
         )
 
-    def _try(self, trials: Trials, stage: int, points: dict[Search, Array]) -> None:
+    def _try(self, stage: int, points: dict[Search, Array]) -> None:
+        trials = self._trials[stage]
         wanted = {
             search: [(point, trials.cell(search.space.changes(point))) for point in some]
             for search, some in points.items()

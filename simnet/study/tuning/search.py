@@ -8,7 +8,7 @@ cheaper setting will need.
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 import numpy as np
@@ -29,6 +29,8 @@ _LONGEST_STEP = 0.4
 #: In the logarithm of cost: what is near the answer, and the worth of a unit of squashed metric.
 _NEAR, _EXCHANGE_RATE = 0.5, 0.5
 _CLEAR_GAIN = 0.97
+#: A larger miss is more likely bad luck in rounding than a sign of how far off the search is.
+_MOST_TIGHTENED = 1.1
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Search:
     def __init__(
         self, space: Space, view: View, rng: np.random.Generator, most_rounds: int
     ) -> None:
-        self.space, self._view, self._rng, self._most_rounds = space, view, rng, most_rounds
+        self.space, self.view, self._rng, self._most_rounds = space, view, rng, most_rounds
         self.trials: list[Trial] = []
         self._has_ladder = False
 
@@ -70,9 +72,17 @@ class Search:
         return points[self.space.rounds_in_all(points) <= self._most_rounds]
 
     def keeps_to_limit(self, trial: Trial) -> bool:
-        if self._view.target is not None:
-            return trial.metric + trial.margin <= self._view.target
-        return math.isfinite(trial.metric) and trial.cost <= (self._view.budget or 0)
+        if self.view.target is not None:
+            return trial.metric + trial.margin <= self.view.target
+        return math.isfinite(trial.metric) and trial.cost <= (self.view.budget or 0)
+
+    def tighten(self, trial: Trial, factor: float) -> None:
+        """This trial's setting has turned out to exceed the limit by `factor`."""
+        factor = min(factor, _MOST_TIGHTENED)
+        if self.view.target is None:
+            self.view = replace(self.view, budget=trial.cost / factor)
+        else:
+            self.view = replace(self.view, target=(trial.metric + trial.margin / 2) / factor)
 
     def of_stage(self, stage: int) -> list[Trial]:
         return [each for each in self.trials if each.stage == stage and math.isfinite(each.metric)]
@@ -82,7 +92,7 @@ class Search:
         costs = np.array([each.cost for each in trials])
         metrics = np.array([self._cautious(each) for each in trials])
         front = [trials[row] for row in np.flatnonzero(pareto_front(costs, metrics))]
-        front.sort(key=lambda each: each.cost, reverse=self._view.target is None)
+        front.sort(key=lambda each: each.cost, reverse=self.view.target is None)
         within = [each for each in front if self.keeps_to_limit(each)]
         return within, [each for each in reversed(front) if not self.keeps_to_limit(each)]
 
@@ -94,7 +104,7 @@ class Search:
         )
         if now is None or before is None or self.keeps_to_limit(now) != self.keeps_to_limit(before):
             return now is not None
-        by_cost = self.keeps_to_limit(now) == (self._view.target is not None)
+        by_cost = self.keeps_to_limit(now) == (self.view.target is not None)
         return (
             now.cost < _CLEAR_GAIN * before.cost
             if by_cost
@@ -106,14 +116,21 @@ class Search:
         modes: dict[tuple[bool, ...], list[Trial]] = defaultdict(list)
         for trial in self.of_stage(stage):
             modes[self.space.mode(trial.point)].append(trial)
-        ranked = []
+        ranked, best = [], self._merit(self.of_stage(stage))
         for left in modes.values():
+            behind = 6 * math.log(min(self._merit(left) / best, 3)) if best < math.inf else 0
             for depth in range(3):
                 for beyond, side in enumerate(self.sides(left)):
-                    handicap = 1.5 * depth + 0.7 * beyond
+                    handicap = behind + 1.5 * depth + 0.7 * beyond
                     ranked += [(place + handicap, each) for place, each in enumerate(side)]
                     left = [each for each in left if each not in side]
         return [each for _, each in sorted(ranked, key=lambda it: it[0])[:count]]
+
+    def _merit(self, trials: list[Trial]) -> float:
+        """The least cost, or with a budget the least metric, within the limit."""
+        within = [each for each in trials if self.keeps_to_limit(each)]
+        figures = (each.metric if self.view.target is None else each.cost for each in within)
+        return min(figures, default=math.inf) or 1e-300
 
     def proposals(self, stage: int, count: int) -> Array:
         """New points to try, fewer if few promise anything."""
@@ -125,7 +142,7 @@ class Search:
             return self._untried(self.space.ladder(np.array(closest.point, int)), stage)
         parents = np.array([each.point for each in self.elite(stage, _PARENTS)], int)
         within, _ = self.sides(self.of_stage(stage))
-        if not parents.size or (within and self._view.target is not None and not within[0].cost):
+        if not parents.size or (within and self.view.target is not None and not within[0].cost):
             return parents[:0]
         places = np.minimum(self._rng.geometric(3 / _PARENTS, _CANDIDATES), len(parents)) - 1
         points = self._untried(self.space.near(parents[places], self._rng), stage)
@@ -145,7 +162,7 @@ class Search:
 
     def _promises(self, features: Array, stage: int, within: list[Trial]) -> Array:
         """By each of up to two measures, what every candidate may gain."""
-        view, trials = self._view, self.trials
+        view, trials = self.view, self.trials
         stages = np.array([each.stage for each in trials])
         known = self._features(np.array([each.point for each in trials]), stages)
         metrics = np.array([self._cautious(each) for each in trials])
@@ -180,4 +197,4 @@ class Search:
         return np.array([direct, traded * (np.abs(cost[0] - level) < _NEAR)])
 
     def _cautious(self, trial: Trial) -> float:
-        return trial.metric + trial.margin * (self._view.budget is None)
+        return trial.metric + trial.margin * (self.view.budget is None)

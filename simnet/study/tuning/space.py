@@ -158,16 +158,6 @@ class Space:
         points[0, odd] = points[1 + np.arange(len(odd)), odd] = self._usual[odd]
         return points
 
-    def safer(self, point: Array) -> Array:
-        """With a little more of each kind of talk. A count that is very small stays."""
-        safer = point.copy()
-        for name in {"phases", "last", "bits", _ROUNDS} & self.axes.keys():
-            value = int(self._values(name, point[None])[0])
-            self._set(
-                safer, {name: max(round(1.08 * value), value + (value > 2 or name == "bits"))}
-            )
-        return self._tidied(safer[None])[0]
-
     def near(self, points: Array, rng: np.random.Generator) -> Array:
         """Each point moved along about two axes."""
         moved, free = points.copy(), sum(len(axis.values) > 1 for axis in self.axes.values())

@@ -19,7 +19,7 @@ from simnet.study.identity import identity
 from simnet.study.limits import check_view
 from simnet.study.opening import axes_of, open_document, refuse_repeats
 from simnet.study.tuning import answer
-from simnet.study.tuning.confirm import confirm, ladder
+from simnet.study.tuning.confirm import confirm
 from simnet.study.tuning.field import Field, base_cell, kinds_of, listed_values
 from simnet.study.tuning.race import Race
 from simnet.study.tuning.trials import Trials, changed
@@ -93,9 +93,7 @@ def _search(
     searching = replace(options, progress=lambda share: options.progress(0.9 * share))
     race = Race(field.lean, cell, field.spaces, view, searching)
     race.run()
-    ladders = {search: ladder(search, race.replicates, view) for search in race.searches}
-    trials = Trials(field.lean, range(cell.replicates), searching)
-    confirmed = confirm(ladders, trials, view, race.cut_short)
+    confirmed = confirm(race, Trials(field.lean, range(cell.replicates), searching), view)
     notes = [
         f"Left out {search.space.kind.kind}, of which no setting ran: {race.problems[search][0]}"
         for search in race.searches
