@@ -366,9 +366,9 @@ def test_a_worker_runs_the_code_that_was_packed_whatever_the_files_say(plugin):
     ],
 )
 def test_code_that_cannot_be_sent_runs_here(plugin, monkeypatch, top, term, reused):
-    def only_here(tasks, jobs, cluster, progress):
+    def only_here(tasks, jobs, cluster, *others):
         assert (jobs, cluster) == (1, None)
-        return run_tasks(tasks, jobs, cluster, progress)
+        return run_tasks(tasks, jobs, cluster, *others)
 
     monkeypatch.setattr("simnet.study.execute.run_tasks", only_here)
     scenario = plugin((top, "", term, {"aid.py": "K = FACTOR"}), 2)

@@ -28,6 +28,8 @@ class Experiment:
     trace: bool = False
     #: The error that `within_target` counts agents against.
     target: float | None = None
+    #: Whether the job is long enough for compiled kernels.
+    compiled: bool = False
 
     @cached_property
     def needs(self) -> Needs:

@@ -1,18 +1,23 @@
 """The linear model y = Θx + η with Gaussian features and noise, and Θ given or from a system."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
+from simnet.data.normals import Normals
 from simnet.data.source import Reader, Samples, Source, check_width
 from simnet.data.synthetic import Synthetic, SyntheticSource, Theta
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array, Count, Matrix, NonNegative
 from simnet.schema.errors import InputError
+from simnet.schema.kernels import compiles
 from simnet.schema.randomness import Purpose, generator
 
 _NUDGE = 0.05
+#: Samples are finished in pieces that stay in the processor's cache.
+_CACHED_NUMBERS = 2**16
 
 
 class GaussianData(Synthetic):
@@ -89,41 +94,32 @@ class LinearSource(SyntheticSource):
         )
 
     def open(self, replicates: range) -> Reader:
-        generators = [generator(self.seed, Purpose.SAMPLES, r) for r in replicates]
-        walkers = [generator(self.seed, Purpose.DRIFT, r) for r in replicates if self.drift]
+        noise = Normals([generator(self.seed, Purpose.SAMPLES, r) for r in replicates])
+        walk = Normals([generator(self.seed, Purpose.DRIFT, r) for r in replicates if self.drift])
         outputs, features = self.theta.shape
-        latest = self.theta[..., None]
+        shape, latest = (features + outputs, self.agents, len(replicates)), self.theta[..., None]
+        # NumPy's generators are called one by one, so each call must draw enough to be worth it.
+        numbers = _CACHED_NUMBERS if compiles() else max(_CACHED_NUMBERS, 2000 * len(replicates))
+        at_once = max(1, numbers // math.prod(shape))
 
         def read(steps: range) -> Samples:
             nonlocal latest
-            values = standard_normals(generators, (len(steps), features + outputs, self.agents))
-            x, y = values[:, :features], values[:, features:]
-            self.shift_and_scale(x, steps)
-            if self.sigma_noise != 1:
-                y *= self.sigma_noise
-            if not self.drift:
-                y += (self.theta @ x.reshape(len(steps), features, -1)).reshape(y.shape)
-                return Samples(values, features)
-            moves = self.drift * standard_normals(walkers, (len(steps), outputs, features))
-            path = latest + np.cumsum(moves, axis=0)
-            latest = path[-1]
-            y += np.einsum("tlnr,tnar->tlar", path, x)
-            return Samples(values, features, truth=path[..., None, :])
+            values, path = np.empty((len(steps), *shape)), None
+            if self.drift:
+                moves = walk.fill(np.empty((len(steps), outputs, features, len(replicates))))
+                path = latest + np.cumsum(self.drift * moves, axis=0)
+                latest = path[-1]
+            for first in range(0, len(steps), at_once):
+                some = slice(first, first + at_once)
+                noise.fill(values[some])
+                x, y = values[some, :features], values[some, features:]
+                self.shift_and_scale(x, steps[some])
+                if self.sigma_noise != 1:
+                    y *= self.sigma_noise
+                if path is None:
+                    y += (self.theta @ x.reshape(len(x), features, -1)).reshape(y.shape)
+                else:
+                    y += np.einsum("tlnr,tnar->tlar", path[some], x)
+            return Samples(values, features, truth=None if path is None else path[..., None, :])
 
         return read
-
-
-def standard_normals(generators: Sequence[np.random.Generator], shape: tuple[int, ...]) -> Array:
-    """Normal numbers of shape (*shape, replicates), each replicate from its own generator."""
-    if len(generators) == 1:
-        return generators[0].standard_normal((*shape, 1))
-    values = np.empty((*shape, len(generators)))
-    flat = values.reshape(-1, len(generators))
-    # Turning a few replicates at a time keeps the transposition in the cache.
-    drawn = np.empty((min(32, len(generators)), len(flat)))
-    for first in range(0, len(generators), len(drawn)):
-        group = generators[first : first + len(drawn)]
-        for row, source in zip(drawn, group, strict=False):
-            source.standard_normal(out=row)
-        flat[:, first : first + len(group)] = drawn[: len(group)].T
-    return values

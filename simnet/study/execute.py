@@ -241,7 +241,9 @@ def _compute(
     if reused := sum(len(chunk) for chunks in stored.values() for chunk in chunks):
         options.say(f"Reusing {reused:,} stored replicates.")
     failures: dict[Cell, str] = {}
-    for task, finished in run_tasks(tasks, options.jobs, options.cluster, options.progress):
+    for task, finished in run_tasks(
+        tasks, options.jobs, options.cluster, options.progress, options.say
+    ):
         outcomes = {}
         for group, results in zip(task.groups, finished, strict=True):
             for first, result in zip(group.cells, results, strict=True):

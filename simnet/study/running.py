@@ -14,6 +14,7 @@ from simnet.engine.outcome import Outcome
 from simnet.engine.run import finish, start
 from simnet.scenario.own_code import is_installed
 from simnet.schema.errors import ProtocolError, SimnetError
+from simnet.schema.kernels import compiling
 
 _PACKAGE = Path(__file__).parent.parent
 #: For each experiment and stop, the outcome or what went wrong.
@@ -29,7 +30,7 @@ def run_experiments(
     progress: Callable[[float], None] | None = None,
 ) -> Finished:
     # One thread each: workers already fill the cores, and sums then round the same way.
-    with ONE_AT_A_TIME, threadpool_limits(1):
+    with ONE_AT_A_TIME, threadpool_limits(1), compiling(experiments[0].compiled):
         # Processes and their environment refer to each other and hold large arrays, so collect
         # them at once. Freezing all that is older makes that cheap.
         gc.freeze()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from simnet.agent.experiment import Engine, Experiment
@@ -23,6 +23,8 @@ _MOST_STOPS = 256
 _STOP_FIGURES = 20_000_000
 #: `auto` keeps a process for each agent while the whole study takes under this many seconds.
 _UNNOTICED_SECONDS = 0.25
+#: Loading the kernels takes about two thirds of this, and saves as much.
+WORTH_COMPILING_SECONDS = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,16 @@ class CellGroup:
     cells: tuple[Cell, ...]
 
     @classmethod
-    def of(cls, cells: Sequence[Cell], engine: Engine, trace: bool) -> "CellGroup":
+    def of(
+        cls, cells: Sequence[Cell], engine: Engine, trace: bool, compiled: bool = False
+    ) -> "CellGroup":
         """The cells are of one run, in the order of their stops."""
         last, stops = cells[-1], tuple(cell.stop for cell in cells)
         protocol = last.scenario.protocol
         target = last.scenario.target or protocol.certified_target()
-        experiment = Experiment(last.world, last.network, protocol, stops, engine, trace, target)
+        experiment = Experiment(
+            last.world, last.network, protocol, stops, engine, trace, target, compiled
+        )
         return cls(experiment, tuple(cells))
 
 
@@ -79,8 +85,30 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
     return scoring + 3e-5 * phases
 
 
-def make_groups(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> list[CellGroup]:
-    """The cells must differ in identity or replicates. Those of one run share an experiment."""
+def _sampling_seconds(world: World, replicates: int) -> float:
+    return 1.2e-8 * world.rows * replicates * sum(world.model.shape)
+
+
+def _array_seconds(groups: Sequence[CellGroup]) -> float:
+    """The part of the time that goes into arithmetic, and that kernels would cut."""
+    worlds = {each.experiment.world: each.cells[0].replicates for each in groups}
+    seconds = sum(_sampling_seconds(*each) for each in worlds.items() if each[0].model.has_sums)
+    for group in (each for each in groups if not each.experiment.needs.rows):
+        experiment = replace(group.experiment, engine="batched")
+        if not experiment.needs.branches:
+            seconds += seconds_needed(experiment, group.cells[0].replicates) - seconds_needed(
+                experiment, 0
+            )
+    return seconds
+
+
+def make_groups(
+    cells: Sequence[Cell], engine: EngineChoice, trace: bool, repeats: int = 1
+) -> list[CellGroup]:
+    """The cells must differ in identity or replicates. Those of one run share an experiment.
+
+    The command will do about `repeats` times this much.
+    """
     runs: dict[tuple[str, int], list[Cell]] = defaultdict(list)
     for cell in cells:
         runs[cell.run_key, cell.replicates].append(cell)
@@ -98,8 +126,10 @@ def make_groups(cells: Sequence[Cell], engine: EngineChoice, trace: bool) -> lis
             return False
         return engine == "batched" or slowly > _UNNOTICED_SECONDS or bool(own_kinds(group.cells[0]))
 
+    compiled = repeats * _array_seconds(groups) > WORTH_COMPILING_SECONDS
     return [
-        CellGroup.of(each.cells, "batched", trace) if batched(each) else each for each in groups
+        CellGroup.of(each.cells, "batched" if batched(each) else "agents", trace, compiled)
+        for each in groups
     ]
 
 
@@ -157,7 +187,7 @@ def _gaps(done: list[range], replicates: int, chunk: int) -> Iterator[range]:
 def _tasks(groups: list[CellGroup], replicates: range) -> Iterator[Task]:
     """Groups stay together until they outweigh the drawing of the samples that they share."""
     world = groups[0].experiment.world
-    sampling = 1.2e-8 * world.rows * len(replicates) * sum(world.model.shape)
+    sampling = _sampling_seconds(world, len(replicates))
     together: list[CellGroup] = []
     seconds = sampling
     for group in groups:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from simnet.schema.kernels import load_all
 from simnet.study.running import Finished, run_experiments
 from simnet.study.tasks import Task
 
@@ -11,7 +12,11 @@ _WORTH_WORKERS_SECONDS = 1.5
 
 
 def run_tasks(
-    tasks: Sequence[Task], jobs: int | None, cluster: str | None, progress: Callable[[float], None]
+    tasks: Sequence[Task],
+    jobs: int | None,
+    cluster: str | None,
+    progress: Callable[[float], None],
+    say: Callable[[str], None],
 ) -> Iterator[tuple[Task, Finished]]:
     """Each task with its result, as they finish. `progress` is told the share of work done."""
     total, done = sum(task.seconds for task in tasks), 0.0
@@ -25,6 +30,8 @@ def run_tasks(
     def part_done(weight: float, share: float) -> None:
         progress((done + share * weight) / total)
 
+    if not cluster and any(task.groups[0].experiment.compiled for task in tasks):
+        load_all(say)
     if cluster:
         from simnet.study.cluster import on_cluster
 

@@ -17,6 +17,9 @@ from simnet.study.tasks import CellGroup, make_groups, make_tasks, seconds_neede
 from simnet.study.tuning.space import Changes
 from simnet.study.workers import run_tasks
 
+#: About how many a search has.
+_BATCHES = 20
+
 
 def changed(document: Document, changes: Changes) -> Document:
     data = document.data
@@ -60,7 +63,7 @@ class Trials:
             replace(self._options, say=lambda note: None), self._builder.keys.code
         )
         first = self.replicates.start
-        groups = make_groups(list(cells.values()), options.engine, trace=False)
+        groups = make_groups(list(cells.values()), options.engine, False, _BATCHES)
         tasks = [
             replace(
                 task, replicates=range(first + task.replicates.start, first + task.replicates.stop)
@@ -68,7 +71,9 @@ class Trials:
             for task in make_tasks(groups, defaultdict(list))
         ]
         chunks: dict[Cell, dict[int, Outcome | str]] = defaultdict(dict)
-        for task, finished in run_tasks(tasks, options.jobs, options.cluster, lambda share: None):
+        for task, finished in run_tasks(
+            tasks, options.jobs, options.cluster, lambda share: None, self._options.say
+        ):
             for group, results in zip(task.groups, finished, strict=True):
                 for cell, result in zip(group.cells, results, strict=True):
                     chunks[cell][task.replicates.start] = result
