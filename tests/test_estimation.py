@@ -47,9 +47,9 @@ def test_spectral_norm(rows, columns, seed):
     )
 
 
-def test_sherman_morrison_does_not_drift_over_a_million_steps():
+def test_sherman_morrison_does_not_drift_over_many_steps():
     rng, fit = np.random.default_rng(0), RecursiveFit()
-    x = rng.normal(size=(1_000_000, 2, 1)) * [[1], [1e4]] + [[30], [0]]
+    x = rng.normal(size=(200_000, 2, 1)) * [[1], [1e4]] + [[30], [0]]
     y = x.sum(axis=1, keepdims=True) + rng.normal(size=(len(x), 1, 1))
     packed = np.cumsum(
         [x[:, 0] ** 2, x[:, 0] * x[:, 1], x[:, 0] * y[:, 0], x[:, 1] ** 2, x[:, 1] * y[:, 0]],

@@ -12,12 +12,14 @@ from simnet.data.synthetic import Synthetic, SyntheticSource, Theta
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array, Count, Matrix, NonNegative
 from simnet.schema.errors import InputError
-from simnet.schema.kernels import compiles
+from simnet.schema.kernels import In2, Out3, compiles, kernel_for, lanes
 from simnet.schema.randomness import Purpose, generator
 
 _NUDGE = 0.05
 #: Samples are finished in pieces that stay in the processor's cache.
 _CACHED_NUMBERS = 2**16
+#: For a Θ with more, BLAS is faster than a kernel.
+_FEW_ENTRIES = 16
 
 
 class GaussianData(Synthetic):
@@ -80,7 +82,7 @@ class System(GaussianData):
 
 class LinearSource(SyntheticSource):
     def __init__(self, data: GaussianData, theta: Array, agents: int, seed: int) -> None:
-        super().__init__(data, theta, agents, seed)
+        super().__init__(data, np.ascontiguousarray(theta, float), agents, seed)
         self.sigma_noise, self.drift = data.sigma_noise, data.drift
         self.drifts = data.drift > 0
         if self.drifts:  # Noise this far below what a step does to y is as good as none.
@@ -114,12 +116,34 @@ class LinearSource(SyntheticSource):
                 noise.fill(values[some])
                 x, y = values[some, :features], values[some, features:]
                 self.shift_and_scale(x, steps[some])
-                if self.sigma_noise != 1:
-                    y *= self.sigma_noise
                 if path is None:
-                    y += (self.theta @ x.reshape(len(x), features, -1)).reshape(y.shape)
+                    respond = _respond if self.theta.size <= _FEW_ENTRIES else _respond_by_product
+                    respond(
+                        values[some].reshape(len(x), shape[0], -1), self.theta, self.sigma_noise
+                    )
                 else:
+                    y *= self.sigma_noise
                     y += np.einsum("tlnr,tnar->tlar", path[some], x)
             return Samples(values, features, truth=None if path is None else path[..., None, :])
 
         return read
+
+
+def _respond_by_product(samples: Array, theta: Array, sigma_noise: float) -> None:
+    x, y = samples[:, : theta.shape[1]], samples[:, theta.shape[1] :]
+    if sigma_noise != 1:
+        y *= sigma_noise
+    y += theta @ x
+
+
+@kernel_for(_respond_by_product)
+def _respond(samples: Out3, theta: In2, sigma_noise: float) -> None:
+    """Turns the standard normal numbers below each x into its y."""
+    (outputs, features), count = theta.shape, samples.shape[2]
+    for t in range(len(samples)):
+        for i in range(outputs):
+            y = samples[t, features + i]
+            for j in range(features):
+                x, weight, kept = samples[t, j], theta[i, j], 1.0 if j else sigma_noise
+                for b in lanes(0, count):
+                    y[b] = kept * y[b] + weight * x[b]

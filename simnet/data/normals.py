@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from simnet.schema.base import Array
-from simnet.schema.kernels import In1, Out2, compiles, inlined, kernel, lanes
+from simnet.schema.kernels import In1, Out2, beside, compiles, inlined, kernel, lanes, tiles, widest
 
 States = Annotated[Array, "uint64", 2, False]
 Limits = Annotated[Array, "uint64", 1, True]
@@ -94,19 +94,25 @@ def _ziggurat(states: States, values: Out2, limits: Limits, widths: In1, heights
     All generators step at once, as vectors. The rare draws that need more are listed, and then
     finished one by one, since a branch would slow the others.
     """
-    count, edges = values.shape[1], limits.astype(np.float64)
-    bits, places, missed = np.empty(count, np.uint64), np.empty(count), np.empty(count, np.uint64)
-    for row in range(len(values)):
-        for b in lanes(0, count):
-            bits[b] = drawn = _next_bits(states, b)
-            _, place, sign = _parts(drawn)
-            places[b] = np.int64(place) * sign
-        misses = 0
-        for b in lanes(0, count):
-            layer = _parts(bits[b])[0]
-            values[row, b] = places[b] * widths[layer]
-            missed[np.uint64(misses)] = b
-            misses += abs(places[b]) >= edges[layer]
-        for number in range(misses):
-            b = missed[number]
-            values[row, b] = _past_the_edge(bits[b], states, b, limits, widths, heights)
+    tile, edges = widest(values.shape[1]), limits.astype(np.float64)
+    bits, places, missed = np.empty(tile, np.uint64), np.empty(tile), np.empty(tile, np.uint64)
+    for first, size in tiles(values.shape[1]):
+        own = states[:, first : first + size].copy()
+        for row in range(len(values)):
+            for b in lanes(0, size):
+                bits[b] = drawn = _next_bits(own, b)
+                _, place, sign = _parts(drawn)
+                places[b] = np.int64(place) * sign
+            misses = 0
+            for b in lanes(0, size):
+                layer = _parts(bits[b])[0]
+                values[row, beside(b, first)] = places[b] * widths[layer]
+                missed[np.uint64(misses)] = b
+                misses += abs(places[b]) >= edges[layer]
+            for number in range(misses):
+                b = missed[number]
+                value = _past_the_edge(bits[b], own, b, limits, widths, heights)
+                values[row, beside(b, first)] = value
+        for word in range(len(own)):
+            for b in lanes(0, size):
+                states[word, beside(b, first)] = own[word, b]

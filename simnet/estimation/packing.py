@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from simnet.schema.base import Array
+from simnet.schema.kernels import In2, In3, Out2, compiles, kernel_for, lanes, tiles
 
 
 def packed_size(outputs: int, features: int) -> int:
@@ -31,20 +32,78 @@ def pack(alpha: Array, beta: Array) -> Array:
     return np.concatenate([beta, alpha.swapaxes(0, 1)], axis=1)[trapezoid(*alpha.shape[:2])]
 
 
-def sum_products(samples: Array, features: int) -> Array:
-    """Packed α = Σ y xᵀ and β = Σ x xᵀ of `samples` (steps, n + l, ...), each x above its y."""
+def sum_products(samples: Array, features: int, earlier: Array | None = None) -> Array:
+    """Packed α = Σ y xᵀ and β = Σ x xᵀ of `samples` (steps, n + l, ...), each x above its y.
+
+    They are added to a copy of the `earlier` sums, if given.
+    """
     steps, width, *batch = samples.shape
-    outputs = width - features
     flat = samples.reshape(steps, width, math.prod(batch))
-    if flat.shape[2] < 32 or (features > 16 and steps > 4):
-        each = np.ascontiguousarray(flat.transpose(2, 1, 0))
-        products = each[:, :features] @ each.swapaxes(1, 2)
-        upper: Array = products.transpose(1, 2, 0)[trapezoid(outputs, features)]
-        return upper.reshape(len(upper), *batch)
-    packed = np.empty((packed_size(outputs, features), flat.shape[2]))
-    for row, first in enumerate(positions(outputs, features).diagonal()):
-        np.einsum("tb,tjb->jb", flat[:, row], flat[:, row:], out=packed[first:][: width - row])
-    return packed.reshape(-1, *batch)
+    shape = packed_size(width - features, features), flat.shape[2]
+    packed = np.empty(shape)
+    earlier = np.zeros(shape) if earlier is None else np.ascontiguousarray(earlier).reshape(shape)
+    if flat.shape[2] < (4 if compiles() else 32) or (
+        features > (40 if compiles() else 16) and steps > 4
+    ):
+        each = np.ascontiguousarray(flat.transpose(2, 1, 0), float)
+        # BLAS does half the work for a symmetric product, which pays unless y is wide.
+        rows = each if 4 * features > 3 * width else each[:, :features]
+        _add_upper(rows @ each.swapaxes(1, 2), features, earlier, packed)
+    else:
+        _add_products(np.ascontiguousarray(flat, float), features, earlier, packed)
+    return packed.reshape(len(packed), *batch)
+
+
+def _by_indexing(products: Array, features: int, earlier: Array, packed: Array) -> None:
+    width = products.shape[2]
+    np.add(earlier, products.transpose(1, 2, 0)[trapezoid(width - features, features)], out=packed)
+
+
+@kernel_for(_by_indexing)
+def _add_upper(products: In3, features: int, earlier: In2, packed: Out2) -> None:
+    count, _, width = products.shape
+    place = 0
+    for i in range(features):
+        for j in range(i, width):
+            for b in lanes(0, count):
+                packed[place, b] = earlier[place, b] + products[b, i, j]
+            place += 1
+
+
+def _by_einsum(samples: Array, features: int, earlier: Array, packed: Array) -> None:
+    width = samples.shape[1]
+    for row, first in enumerate(positions(width - features, features).diagonal()):
+        np.einsum(
+            "tb,tjb->jb", samples[:, row], samples[:, row:], out=packed[first:][: width - row]
+        )
+    packed += earlier
+
+
+@kernel_for(_by_einsum)
+def _add_products(samples: In3, features: int, earlier: In2, packed: Out2) -> None:
+    """Four steps at a time, so that a total is fetched and stored less often."""
+    steps, width, count = samples.shape
+    for first, size in tiles(count):
+        for place in range(len(packed)):
+            for b in lanes(first, first + size):
+                packed[place, b] = earlier[place, b]
+        for t in range(0, steps, 4):
+            place = 0
+            for i in range(features):
+                for j in range(i, width):
+                    if t + 4 <= steps:
+                        for b in lanes(first, first + size):
+                            packed[place, b] += (
+                                samples[t, i, b] * samples[t, j, b]
+                                + samples[t + 1, i, b] * samples[t + 1, j, b]
+                                + samples[t + 2, i, b] * samples[t + 2, j, b]
+                                + samples[t + 3, i, b] * samples[t + 3, j, b]
+                            )
+                    else:
+                        for last in range(t, steps):
+                            for b in lanes(first, first + size):
+                                packed[place, b] += samples[last, i, b] * samples[last, j, b]
+                    place += 1
 
 
 def triangle(symmetric: Array) -> Array:

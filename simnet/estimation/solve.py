@@ -5,16 +5,30 @@ small, and gets no digit of NIST's Longley or Pontius right. Here rank is judged
 unit diagonal.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from simnet.estimation.matrices import diagonal
 from simnet.estimation.packing import pack, positions
 from simnet.schema.base import Array
+from simnet.schema.kernels import (
+    Flags,
+    In2,
+    Out2,
+    Out3,
+    beside,
+    compiles,
+    kernel,
+    lanes,
+    tiles,
+    widest,
+)
 
 #: A pivot below this share of its diagonal entry may be rounding noise; eigenvalues then decide.
 _SAFE_PIVOT = 1e-5
-_TILE_NUMBERS = 2**15
-_LARGE = 40
+#: Of features, and of matrices.
+_LARGE, _MANY = 40, 24
 EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -41,59 +55,86 @@ def inverse(matrix: Array) -> Array:
 
 
 def _solve(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
-    flat = packed.reshape(len(packed), -1)
+    flat = np.ascontiguousarray(packed.reshape(len(packed), -1), float)
     count = flat.shape[1]
-    theta = np.empty((outputs, features, count))
-    definite = np.ones(count, bool)
-    method, tile = _factor_each, max(1, 2**22 // len(flat))
+    theta, definite = np.empty((outputs, features, count)), np.ones(count, bool)
     if features > _LARGE:
-        method = _factor_in_turn
-    elif count >= 24:
-        method, tile = _eliminate_across_batch, max(256, _TILE_NUMBERS // len(flat))
-    for first in range(0, count, tile):
-        sums, result = flat[:, first : first + tile], theta[..., first : first + tile]
-        doubtful = ~method(sums, result)
-        if doubtful.any():
-            careful = _by_eigenvalues(sums[:, doubtful], outputs, features)
-            result[..., doubtful], definite[first : first + tile][doubtful] = careful
+        _factor_in_turn(flat, theta, definite)
+    elif count >= _MANY or compiles():
+        with np.errstate(all="ignore"):
+            _eliminate(flat, theta, definite)
+    else:
+        _factor_each(flat, theta, definite)
+    doubtful, most = np.flatnonzero(~definite), 1 + 2**22 // len(flat)
+    for some in (doubtful[first : first + most] for first in range(0, len(doubtful), most)):
+        theta[..., some], definite[some] = _by_eigenvalues(flat[:, some], outputs, features)
     return theta.reshape(outputs, features, *packed.shape[1:]), definite.reshape(packed.shape[1:])
 
 
-def _eliminate_across_batch(sums: Array, theta: Array) -> Array:
-    """LDLᵀ with a few array operations for each row. Returns where the pivots were safe."""
+@kernel
+def _eliminate(sums: In2, theta: Out3, safe: Flags) -> None:
+    """LDLᵀ of [β | αᵀ] row by row, and back substitution. Clears `safe` where a pivot is not."""
     outputs, features, count = theta.shape
-    starts = positions(outputs, features).diagonal()
-    rows, scaled = np.empty((2, features, features + outputs, count))
-    safe = np.ones(count, bool)
-    with np.errstate(all="ignore"):
-        for i, start in enumerate(starts):
-            row = rows[i, i:]
-            row[...] = sums[start : start + len(row)]
-            if i:
-                row -= np.einsum("kb,kjb->jb", rows[:i, i], scaled[:i, i:])
-            safe &= row[0] > _SAFE_PIVOT * sums[start]
-            np.divide(row[1:], row[0], out=scaled[i, i + 1 :])
-        theta[...] = scaled[:, features:].swapaxes(0, 1)
-        for i in reversed(range(features - 1)):
-            theta[:, i] -= np.einsum("jb,ljb->lb", scaled[i, i + 1 : features], theta[:, i + 1 :])
-    return safe
+    width, tile = features + outputs, widest(count)
+    row, pivots, factor = np.ones((width, tile)), np.empty((features, tile)), np.empty(tile)
+    scaled = np.empty((features, width, tile))
+    for first, size in tiles(count):
+        start = 0
+        for i in range(features):
+            for j in lanes(i, width):
+                for b in lanes(0, size):
+                    row[j, b] = sums[beside(j, start - i), beside(b, first)]
+            for k in range(i):
+                for b in lanes(0, tile):
+                    factor[b] = scaled[k, i, b] * pivots[k, b]
+                for j in lanes(i, width):
+                    for b in lanes(0, tile):
+                        row[j, b] -= factor[b] * scaled[k, j, b]
+            for b in lanes(0, size):
+                safe[beside(b, first)] &= row[i, b] > _SAFE_PIVOT * sums[start, beside(b, first)]
+            for b in lanes(0, tile):
+                pivots[i, b] = row[i, b]
+                factor[b] = 1 / row[i, b]
+            for j in lanes(i + 1, width):
+                for b in lanes(0, tile):
+                    scaled[i, j, b] = row[j, b] * factor[b]
+            start += width - i
+        for i in range(features - 1, -1, -1):
+            for j in lanes(features, width):
+                for b in lanes(0, tile):
+                    row[j, b] = scaled[i, j, b]
+                for k in range(i + 1, features):
+                    for b in lanes(0, tile):
+                        row[j, b] -= scaled[i, k, b] * scaled[k, j, b]
+                for b in lanes(0, tile):
+                    scaled[i, j, b] = row[j, b]
+                for b in lanes(0, size):
+                    theta[beside(j, -features), i, beside(b, first)] = row[j, b]
 
 
-def _factor_in_turn(sums: Array, theta: Array) -> Array:
-    """For large matrices, where one factorisation outweighs the loop. Returns the same."""
-    from scipy.linalg.lapack import dpotrf, dpotrs
+@kernel
+def _unpack(sums: In2, number: int, beta: Out2, alpha: Out2) -> None:
+    features, start = len(beta), 0
+    for i in range(features):
+        for j in lanes(i, features):
+            beta[i, j] = sums[beside(j, start - i), number]
+        for j in lanes(0, len(alpha)):
+            alpha[j, i] = sums[beside(j, start + features - i), number]
+        start += features + len(alpha) - i
 
-    outputs, features, count = theta.shape
-    upper = np.triu(np.ones((features, features + outputs), bool))
-    system, safe = np.zeros(upper.shape), np.zeros(count, bool)
-    for number, packed in enumerate(np.ascontiguousarray(sums.T)):
-        system[upper] = packed
-        factor, failure = dpotrf(system[:, :features].T, lower=True, clean=False)
-        safe[number] = not failure and np.all(
-            factor.diagonal() ** 2 > _SAFE_PIVOT * system.diagonal()
-        )
-        theta[..., number] = dpotrs(factor, system[:, features:], lower=True)[0].T
-    return safe
+
+def _factor_in_turn(sums: Array, theta: Array, safe: Array) -> None:
+    """LAPACK on large matrices, where one factorisation outweighs the loop."""
+    from scipy.linalg.lapack import dposv
+
+    outputs, features, _ = theta.shape
+    beta, alpha = np.zeros((features, features)), np.empty((outputs, features))
+    for number in range(len(safe)):
+        _unpack(sums, number, beta, alpha)
+        least = _SAFE_PIVOT * beta.diagonal()
+        factor, solution, failure = dposv(beta.T, alpha.T, True, overwrite_a=True, overwrite_b=True)
+        safe[number] = not failure and (factor.diagonal() ** 2 > least).all()
+        theta[..., number] = solution.T
 
 
 def _scaled(sums: Array, outputs: int, features: int) -> tuple[Array, Array, Array]:
@@ -105,17 +146,15 @@ def _scaled(sums: Array, outputs: int, features: int) -> tuple[Array, Array, Arr
     return system[..., :features] / scale.swapaxes(1, 2), system[..., features:], scale
 
 
-def _factor_each(sums: Array, theta: Array) -> Array:
-    """LAPACK, which wins for a few small matrices. Returns where the pivots were safe."""
-    if not np.isfinite(sums).all():
-        return np.zeros(sums.shape[1], bool)
-    beta, alpha, scale = _scaled(sums, *theta.shape[:2])
-    try:
-        pivots = np.linalg.cholesky(beta).diagonal(axis1=1, axis2=2) ** 2
-        theta[...] = (np.linalg.solve(beta, alpha) / scale).T
-    except np.linalg.LinAlgError:
-        return np.zeros(len(beta), bool)
-    return pivots.min(axis=1) > _SAFE_PIVOT
+def _factor_each(sums: Array, theta: Array, safe: Array) -> None:
+    """LAPACK, which wins for a few small matrices."""
+    safe[...] = False
+    with suppress(np.linalg.LinAlgError):
+        if np.isfinite(sums).all():
+            beta, alpha, scale = _scaled(sums, *theta.shape[:2])
+            pivots = np.linalg.cholesky(beta).diagonal(axis1=1, axis2=2) ** 2
+            theta[...] = (np.linalg.solve(beta, alpha) / scale).T
+            safe[...] = pivots.min(axis=1) > _SAFE_PIVOT
 
 
 def _by_eigenvalues(sums: Array, outputs: int, features: int) -> tuple[Array, Array]:

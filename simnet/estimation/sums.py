@@ -82,7 +82,7 @@ class Sums:
 
     def pooled(self) -> "Sums":
         """The total over the agent axis."""
-        return self.like(lambda: self.packed.sum(axis=-2, keepdims=True))
+        return self.like(lambda: np.einsum("...ar->...r", self.packed)[..., None, :])
 
 
 def solve_together(several: Iterable[Sums]) -> None:

@@ -11,6 +11,7 @@ Such code must not branch on a lane's value, but use `choose`. Each parameter's 
 compiled type, and arrays must be contiguous.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -60,15 +61,14 @@ def lanes(first: int, stop: int) -> Iterable[Any]:
     return (slice(first, stop),)
 
 
-def tiles(count: int, width: int) -> Iterable[tuple[int, int]]:
-    """The first lane and the length of each part of a batch. NumPy prefers far wider ones."""
-    width *= 64
-    return ((first, min(width, count - first)) for first in range(0, count, width))
+def widest(count: int) -> int:
+    """How many lanes to work on at once. Compiled, it is about 256: NumPy prefers more."""
+    return math.ceil(count / (1 + count // 3000)) or 1
 
 
-def widest(count: int, width: int) -> int:
-    """Of those tiles."""
-    return min(count, 64 * width)
+def tiles(count: int) -> Iterable[tuple[int, int]]:
+    """The first lane and the length of each such part of a batch."""
+    return [(first, min(widest(count), count - first)) for first in range(0, count, widest(count))]
 
 
 def beside(lane: Any, first: int) -> Any:
@@ -78,6 +78,16 @@ def beside(lane: Any, first: int) -> Any:
 
 def choose(condition: Any, if_so: Any, if_not: Any) -> Any:
     return np.where(condition, if_so, if_not)
+
+
+def summed(terms: Any) -> Any:
+    """For a sum over the lanes of the axis before the batch, which NumPy has all at once."""
+    return terms.sum(axis=-2)
+
+
+def across(value: Any) -> Any:
+    """The same value for all lanes of the axis before the batch."""
+    return value[..., None, :]
 
 
 def inlined(function: Callable[P, T]) -> Callable[P, T]:
@@ -156,11 +166,8 @@ def _numba() -> Any:
     def compiled_lanes(first: int, stop: int) -> Iterable[Any]:
         return range(np.uint64(first), np.uint64(stop))
 
-    def compiled_tiles(count: int, width: int) -> Iterable[tuple[int, int]]:
-        return [(first, min(width, count - first)) for first in range(0, count, width)]
-
-    def compiled_widest(count: int, width: int) -> int:
-        return min(count, width)
+    def compiled_widest(count: int) -> int:
+        return 8 * math.ceil(count / (8 * (1 + count // 320))) or 1
 
     def compiled_beside(lane: Any, first: int) -> Any:
         return lane + np.uint64(first)
@@ -168,9 +175,14 @@ def _numba() -> Any:
     def compiled_choose(condition: Any, if_so: Any, if_not: Any) -> Any:
         return if_so if condition else if_not
 
+    def itself(value: Any) -> Any:
+        return value
+
     for plain, compiled in [
+        (summed, itself),
+        (across, itself),
         (lanes, compiled_lanes),
-        (tiles, compiled_tiles),
+        (tiles, tiles),
         (widest, compiled_widest),
         (beside, compiled_beside),
         (choose, compiled_choose),
