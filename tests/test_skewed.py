@@ -151,8 +151,8 @@ def counted(monkeypatch, owner, name, size):
     """A list of the `size` of what each call returns."""
     sizes, original = [], getattr(owner, name)
 
-    def spy(*arguments):
-        result = original(*arguments)
+    def spy(*arguments, **keywords):
+        result = original(*arguments, **keywords)
         sizes.append(size(result))
         return result
 

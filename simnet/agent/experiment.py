@@ -45,6 +45,13 @@ class Experiment:
         return not (self.network.random or self.needs.masks or self.needs.branches)
 
     @property
+    def needs_own_sums(self) -> bool:
+        """Unless its features are independent, an agent's sums tell whether it has a fit."""
+        limits = self.world.source.limits
+        is_plain = limits and limits.sigma_x and limits.sigma_x[0] and not self.world.source.model
+        return self.protocol.reads_sums or not is_plain
+
+    @property
     def checkpoints(self) -> int:
         """Results are kept up to each checkpoint: the end of each round, or else each stop."""
         return len(self.stops) if self.needs.last_round is None else self.needs.last_round + 1

@@ -81,6 +81,8 @@ class Protocol(Kind):
     needs_reliable_links: ClassVar[bool] = False
     #: It begins with `agent.likelihood()`.
     fits_rows: ClassVar[bool] = False
+    #: It may ask for an agent's sums, also when `alone`. If not, only their total is kept.
+    reads_sums: ClassVar[bool] = True
     #: The values that `tune` may give to its keys, beside those that its base classes declare.
     tunable: ClassVar[dict[str, Values]] = {}
 

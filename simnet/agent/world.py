@@ -58,7 +58,7 @@ class World:
     def end_of(self, step: int) -> int:
         return (step + 1) * self.step_time
 
-    def open(self, replicates: range) -> Stream:
+    def open(self, replicates: range, own_sums: bool = True) -> Stream:
         awake = None
         if self.faults:
             conditions = Conditions(self.faults, self.seed, replicates)
@@ -67,7 +67,7 @@ class World:
                 return conditions.awake(np.array(steps) * self.step_time, agents)
 
         sizes = self.agents, replicates, self.steps, self.record_every
-        stream = Stream(self.source, *sizes, self.seed, awake)
+        stream = Stream(self.source, *sizes, self.seed, awake, own_sums)
         if not self.model.has_sums:
             stream.keep_rows()
         return stream

@@ -31,9 +31,9 @@ class FadingSums:
         ages = np.arange(len(samples.held))[::-1, None, None, None]
         faded: Array = samples.held * self.forgetting ** (ages / 2)
         self.fading = self._fading_over(len(ages))
-        self.packed = self.fading * self.packed
-        if faded.size:
-            self.packed += samples.widened(sum_products(faded, samples.features))
+        earlier = self.fading * self.packed
+        total = sum_products(faded, samples.features, samples.narrowed(earlier))
+        self.packed = samples.widened(total, earlier)
         return faded
 
     def add_each(self, samples: Samples) -> Array:

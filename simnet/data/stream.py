@@ -54,8 +54,12 @@ class _Window:
             before, place = self.steps.start - 1, bisect_right(self._summed, step)
             known = self._summed[place - 1] if place else before
             block = self.samples.held[known - before : step - before]
-            total = self.samples.widened(sum_products(block, self.samples.features))
-            total += self._sums.get(known, self._opening_sums)
+            samples, earlier = self.samples, self._sums.get(known, self._opening_sums)
+            if earlier.shape[1] < len(samples.drawing):
+                total = sum_products(_in_one_place(block), samples.features, earlier)
+            else:
+                total = sum_products(block, samples.features, samples.narrowed(earlier))
+                total = samples.widened(total, earlier)
             total.flags.writeable = False
             self._sums[step] = total
             self._summed.insert(place, step)
@@ -89,11 +93,18 @@ class _Window:
         return np.append(0, np.cumsum(self.samples.drawing))
 
 
+def _in_one_place(samples: Array) -> Array:
+    """All agents' samples as those of one."""
+    steps, width, agents, replicates = samples.shape
+    return samples.swapaxes(1, 2).reshape(steps * agents, width, 1, replicates)
+
+
 class Stream:
     """The data that all cells of a sweep share, readable at any step not yet released.
 
     A window holds only the agents that still draw, so windows lengthen as their rows run out.
-    `awake` gives, for some steps and agents, where an agent is up to take its sample.
+    `awake` gives, for some steps and agents, where an agent is up to take its sample. Without
+    `own_sums`, the sums are those of all agents together.
     """
 
     def __init__(
@@ -105,7 +116,9 @@ class Stream:
         record_every: int,
         seed: int,
         awake: Callable[[range, Array], Array] | None = None,
+        own_sums: bool = True,
     ) -> None:
+        self.own_sums = own_sums
         self.outputs, self.features = source.theta.shape
         self.batch = (agents, len(replicates))
         self.steps, self.family = steps, source.family
@@ -124,7 +137,9 @@ class Stream:
         self._steps_at_once = steps if narrow else self._steps_that_fit(self.drawing(0))
         self._windows: list[_Window] = []
         self._newest: _Window | None = None
-        self._nothing = Sums.zeros(self.outputs, self.features, self.batch)
+        self._nothing = Sums.zeros(
+            self.outputs, self.features, (agents if own_sums else 1, len(replicates))
+        )
 
     def sums(self, step: int) -> Sums:
         """α and β of steps 1 to `step`, for every agent."""
@@ -143,7 +158,7 @@ class Stream:
         """Whose rows last until `step`."""
         return self._last_steps[agents] >= step
 
-    def samples(self, steps: range, agents: slice, replicates: slice) -> Samples:
+    def samples(self, steps: range, agents: slice, replicates: slice, copy: bool = True) -> Samples:
         drawing = self.drawing(steps.start, agents)
         if not (steps and np.count_nonzero(drawing)):
             shape = len(steps), self.features + self.outputs, 0, len(self.replicates[replicates])
@@ -153,7 +168,7 @@ class Stream:
             window = self._window(step)
             parts.append(window.part(steps, agents, replicates).held_for(drawing))
             step = window.steps.stop
-        return Samples.joined(parts)
+        return Samples.joined(parts) if copy or len(parts) > 1 else parts[0]
 
     def keep_rows(self) -> bool:
         """Keep every sample for `likelihood`. False if some have already gone by."""

@@ -13,7 +13,7 @@ from simnet.engine.simulation import Simulation
 
 def start(experiments: Sequence[Experiment], replicates: range) -> list[Simulation]:
     """The experiments must have the same world."""
-    stream = experiments[0].world.open(replicates)
+    stream = experiments[0].world.open(replicates, any(each.needs_own_sums for each in experiments))
     if any(each.needs.rows for each in experiments):
         stream.keep_rows()  # Another cell's protocol may draw samples before this one starts.
     pooled, mixing = experiments[0].world.model.pooled(stream), Mixing(stream.batch)

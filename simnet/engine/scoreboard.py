@@ -1,6 +1,5 @@
 """Scores the simulations of one world side by side, a block of steps at a time."""
 
-import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -13,7 +12,6 @@ from simnet.engine.outcome import Outcome
 from simnet.engine.scoring import Scorer
 from simnet.engine.simulation import Simulation
 from simnet.engine.tally import Tally
-from simnet.estimation.packing import packed_size
 from simnet.models.estimator import Estimator
 
 
@@ -37,7 +35,7 @@ class Scoreboard:
         ]
         marked = [each.marks.steps for each in simulations] + [b.steps for b in self._baselines]
         self._steps: list[int] = sorted(set().union(*marked))
-        numbers = packed_size(*self._world.model.shape) * math.prod(self._stream.batch)
+        numbers = self._scorer.numbers
         #: The sums that a block scores are all held at once, so it is about as large as a window.
         self._most_scores = 2 * stream.WINDOW_NUMBERS / numbers
         #: How many of the steps have been passed, and how many the next block may have.

@@ -10,13 +10,14 @@ from simnet.engine.metrics import Metric, against
 from simnet.engine.outcome import REPORTS, Columns, moments
 from simnet.engine.recorder import Fixed, Value
 from simnet.estimation.matrices import side_by_side
+from simnet.estimation.norms import spectral_norm, squared_frobenius
 from simnet.estimation.packing import packed_size
 from simnet.estimation.sums import Sums, solve_together
 from simnet.models.model import Model
 from simnet.schema.base import Array
 
 #: So many numbers of sums are solved and scored at once, so that they stay in the cache.
-_TILE_NUMBERS = 2**15
+_TILE_NUMBERS = 2**16
 
 
 def known_mean(values: Array) -> Array:
@@ -35,7 +36,11 @@ class _Tile:
     """The metrics of differences (l, n, scores, agents, replicates)."""
 
     def __init__(self, differences: Array, metrics: dict[str, Metric]) -> None:
-        norms = {norm: norm(differences) for norm in {each.norm for each in metrics.values()}}
+        wanted = {each.norm for each in metrics.values()}
+        is_vector = 1 in differences.shape[:2] and {spectral_norm, squared_frobenius} <= wanted
+        norms = {norm: norm(differences) for norm in wanted - {is_vector and spectral_norm}}
+        if is_vector:
+            norms[spectral_norm] = np.sqrt(norms[squared_frobenius])
         self._metrics, self.by_agent = metrics, {k: norms[m.norm] for k, m in metrics.items()}
 
     @cached_property
@@ -81,8 +86,10 @@ class Scorer:
     def __init__(self, model: Model, stream: Stream) -> None:
         self.model, self._stream, self.batch = model, stream, stream.batch
         self._metrics = {reference: against(reference) for reference in ("truth", "pooled")}
-        numbers = packed_size(*model.shape) * stream.batch[0] * stream.batch[1]
-        self._tile_size = max(1, _TILE_NUMBERS // numbers)
+        each = packed_size(*model.shape) if stream.own_sums else model.size
+        #: That one estimate takes, with its sums.
+        self.numbers = each * stream.batch[0] * stream.batch[1]
+        self._tile_size = max(1, _TILE_NUMBERS // self.numbers)
         self._last_truth = Fixed(np.empty(0))
         self._truths: dict[int, Fixed] = {}
         self._scores: dict[tuple[Value, Value], Score] = {}

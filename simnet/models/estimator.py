@@ -76,6 +76,6 @@ class Recursive(Estimator):
 
     def _towards(self, step: int, each: bool) -> Sequence[Estimate]:
         steps = range(self._step + 1, min(step, self._step + self._block) + 1)
-        samples = self.stream.samples(steps, slice(None), slice(None))
+        samples = self.stream.samples(steps, slice(None), slice(None), copy=False)
         self._step, self._block = steps[-1], samples.next_block(self.longest_block)
         return self.learn(samples, each)

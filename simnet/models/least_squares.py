@@ -30,6 +30,8 @@ class LeastSquares(Model):
         """If even all rows together leave Θ open, α β⁺ is as good a fit as there is."""
         sums = stream.sums(stream.steps)
         pooled = is_definite(sums.pooled().beta)[0]
+        if not stream.own_sums:
+            return stream.count(stream.steps) >= np.where(pooled, self.features, 1)
         return np.where(pooled, is_definite(sums.beta), sums.packed.any(axis=0))
 
 
@@ -47,7 +49,12 @@ class _Local(Estimator):
         stream, everyone = self.stream, slice(None)
         for step in steps:
             follows, self._step = step == self._step + 1, step
-            if follows and step < stream.steps and stream.features >= _WORTH_UPDATING:
+            if (
+                follows
+                and step < stream.steps
+                and stream.own_sums
+                and stream.features >= _WORTH_UPDATING
+            ):
                 sample = stream.samples(range(step, step + 1), everyone, everyone)
                 yield self._recursive.update(sample.x[0], sample.y[0], partial(stream.sums, step))
             else:

@@ -1,6 +1,6 @@
 from simnet.agent.agent import Agent
 from simnet.agent.transport import Wait
-from simnet.protocols.parts.stochastic_gradient import StochasticGradient
+from simnet.protocols.parts.stochastic_gradient import Learner, StochasticGradient
 from simnet.schema.base import Array
 
 
@@ -15,5 +15,5 @@ class DiffusionLms(StochasticGradient):
 
     kind = "diffusion_lms"
 
-    def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
-        return (yield from agent.mix(theta + innovation, self.rounds, self.codec))
+    def combine(self, agent: Agent, learner: Learner, phase: int) -> Wait[Array]:
+        return (yield from agent.mix(learner.theta, self.rounds, self.codec))

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from simnet.agent.agent import Agent
 from simnet.agent.transport import Wait
-from simnet.protocols.parts.stochastic_gradient import StochasticGradient
+from simnet.protocols.parts.stochastic_gradient import Learner, StochasticGradient
 from simnet.schema.base import Array, NonNegative
 
 
@@ -23,6 +23,8 @@ class Innovations(StochasticGradient):
 
     tunable: ClassVar = {"decay": [0, 0.05, 0.1, 0.2, 0.4]}
 
-    def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
+    def combine(self, agent: Agent, learner: Learner, phase: int) -> Wait[Array]:
+        theta = learner.theta - learner.innovation()
         mixed = yield from agent.mix(theta, self.rounds, self.codec)
-        return theta + phase**-self.decay * (mixed - theta) + innovation
+        combined: Array = learner.theta + phase**-self.decay * (mixed - theta)
+        return combined

@@ -15,7 +15,7 @@ from simnet.study.plugin_check import own_kinds
 
 EngineChoice = Literal["auto", "agents", "batched"]
 
-_CHUNKS = (500, 250, 100, 50, 25, 10, 5, 2, 1)
+_CHUNKS = (2000, 1000, 500, 250, 100, 50, 25, 10, 5, 2, 1)
 _CHUNK_NUMBERS = 200_000
 _MOST_EXPERIMENTS = 32
 _MOST_STOPS = 256
@@ -142,12 +142,14 @@ def _groups(cells: Sequence[Cell], trace: bool) -> Iterator[CellGroup]:
         yield CellGroup.of(cells[first : first + most], "agents", trace)
 
 
-def chunk_size(experiment: Experiment) -> int:
+def chunk_size(experiment: Experiment, replicates: int) -> int:
     """Enough replicates to hide Python's overhead, and few enough to stay near the cache."""
     world, network = experiment.world, experiment.network
     if experiment.engine == "agents" and not experiment.shares_events:
         return max(1, min(10, 1000 // world.agents))
     numbers = world.agents * packed_size(*world.model.shape)
+    if not experiment.needs_own_sums:
+        numbers = max(world.agents * world.model.size, packed_size(*world.model.shape))
     # Each replicate may need its own clocks for each link, and any exchange a message on each.
     per_link = 8 * (not experiment.shares_events) + packed_size(*world.model.shape) / 250
     frames = network.table.frames(8 * packed_size(*world.model.shape))
@@ -157,7 +159,8 @@ def chunk_size(experiment: Experiment) -> int:
         numbers = max(numbers, world.rows * sum(world.model.shape) // 20)
     if network.faults:
         numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
-    return next(size for size in _CHUNKS if size == 1 or size * numbers <= _CHUNK_NUMBERS)
+    most = min(_CHUNK_NUMBERS // numbers, max(500, replicates // 5))  # Several, for several cores.
+    return next(size for size in _CHUNKS if size <= max(most, 1))
 
 
 def make_tasks(groups: Sequence[CellGroup], done: Mapping[Cell, list[range]]) -> list[Task]:
@@ -167,7 +170,9 @@ def make_tasks(groups: Sequence[CellGroup], done: Mapping[Cell, list[range]]) ->
         experiment = group.experiment
         lacking: dict[range, list[Cell]] = defaultdict(list)
         for cell in group.cells:
-            for chunk in _gaps(done[cell], cell.replicates, chunk_size(experiment)):
+            for chunk in _gaps(
+                done[cell], cell.replicates, chunk_size(experiment, cell.replicates)
+            ):
                 lacking[chunk].append(cell)
         for chunk, cells in lacking.items():
             whole = len(cells) == len(group.cells)

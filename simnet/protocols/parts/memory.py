@@ -69,12 +69,15 @@ class Memory:
         if not self._from_samples:
             return (yield from agent.observe_until(step))
         self.fading = faded.forgetting ** (step - agent.step)
+        fades = faded.forgetting < 1
         while agent.step < step:
             samples = yield from self._blocks.towards(step)
-            y = faded.add(samples)[:, agent.features :]
+            y = (faded.add(samples) if fades else samples.held)[:, agent.features :]
             squares = samples.widened(np.einsum("tl...,tl...->...", y, y))
             self.squares = faded.fading * self.squares + squares
-        self._sums = Sums(faded.packed, agent.outputs, agent.features)
+        self._sums = (
+            self._sums.like(faded.packed) if fades else (yield from agent.observe_until(step))
+        )
         return self._sums
 
     def residual_squares(self, theta: Array) -> Array:

@@ -10,7 +10,7 @@ from simnet.agent.protocol import Scheduled
 from simnet.agent.transport import Process, Wait
 from simnet.data.samples import Samples
 from simnet.data.stream import Stream
-from simnet.estimation.matrices import apply
+from simnet.estimation import lms
 from simnet.models.estimator import Estimator, Recursive
 from simnet.models.model import Model
 from simnet.protocols.parts.memory import Blocks
@@ -31,6 +31,8 @@ class StochasticGradient(Scheduled):
     they remove.
     """
 
+    reads_sums = False
+
     gain: Positive = 1.25
     step_size: Positive | None = None
     rounds: Count = 1
@@ -50,65 +52,61 @@ class StochasticGradient(Scheduled):
         return True
 
     @abstractmethod
-    def combine(self, agent: Agent, theta: Array, innovation: Array, phase: int) -> Wait[Array]:
-        """The new Θ in the phase with this number, from 1, given its sample's innovation."""
+    def combine(self, agent: Agent, learner: "Learner", phase: int) -> Wait[Array]:
+        """The new Θ in the phase with this number, from 1."""
 
     def run(self, agent: Agent) -> Process:
-        learner, blocks = _Learner(self, agent.model.shape, agent.batch), Blocks(agent)
+        learner, blocks = Learner(self, agent.model.shape, agent.batch), Blocks(agent)
         for phase, step in enumerate(self.phases(agent.steps), 1):
             while agent.step < step:
                 learner.learn((yield from blocks.towards(step)))
-            theta = yield from self.combine(agent, learner.theta, learner.innovation, phase)
-            learner.theta, learner.innovation = theta, np.zeros_like(theta)
-            agent.publish(theta)
+            learner.theta = yield from self.combine(agent, learner, phase)
+            agent.publish(learner.theta)
 
     def alone(self, model: Model, stream: Stream) -> Estimator:
         return _Alone(stream, self)
 
 
-class _Learner:
-    """`theta` is Θ before the last sample, and `innovation` what that sample adds."""
+class Learner:
+    """`theta` is Θ after the latest sample. It is changed in place."""
 
     def __init__(
         self, protocol: StochasticGradient, shape: tuple[int, int], batch: tuple[int, int]
     ) -> None:
         self._gain, self._step_size = protocol.gain, protocol.step_size
         self.theta: Array = np.zeros((*shape, *batch))
-        self.innovation, self._energy = np.zeros_like(self.theta), np.zeros(batch)
+        self._energy = np.zeros(batch)
 
-    def learn(self, samples: Samples, keeps: bool = False) -> list[Array]:
+    def learn(self, samples: Samples, keeps: bool = False) -> Array | None:
         """If it `keeps` them, returns Θ after each sample."""
-        self.theta = self.theta + self.innovation
-        if not samples.held.size:
-            self.innovation = np.zeros_like(self.theta)
-            return [self.theta] * (len(samples.held) * keeps)
-        xs, ys = samples.held[:, : samples.features], samples.held[:, samples.features :]
-        moved, kept = samples.narrowed(self.theta), []
-        for x, y, move in zip(xs, ys, self._rates(samples, xs) * xs, strict=True):
-            before, innovation = moved, (y - apply(moved, x))[:, None] * move
-            moved = before + innovation
-            if keeps:
-                kept.append(samples.widened(moved, self.theta))
-        self.theta = samples.widened(before, self.theta)
-        self.innovation = samples.widened(innovation)
-        return kept
+        theta, self._samples = np.ascontiguousarray(samples.narrowed(self.theta)), samples
+        course = np.empty((len(samples.held), *theta.shape)) if keeps else None
+        if theta.size:
+            self._errors = lms.learn(theta, samples.held, self._rates(samples), course)
+        self.theta = samples.widened(theta, self.theta)
+        return None if course is None else samples.widened(course, self.theta)
 
-    def _rates(self, samples: Samples, xs: Array) -> Array | float:
+    def innovation(self) -> Array | float:
+        """What the latest sample added to Θ."""
+        samples, x = self._samples, self._samples.held[-1, : self._samples.features]
+        return samples.widened(self._errors[:, None] * x) if x.size else 0.0
+
+    def _rates(self, samples: Samples) -> Array:
         if self._step_size:
-            return self._step_size
-        power = np.einsum("tn...,tn...->t...", xs, xs)
-        energies = samples.narrowed(self._energy) + np.cumsum(power, axis=0) / samples.features
-        self._energy = samples.widened(energies[-1], self._energy)
-        return np.asarray(self._gain / (energies + self._gain * power + 1e-300))[:, None]
+            return np.full(samples.held[:, 0].shape, self._step_size)
+        energy = samples.narrowed(self._energy)
+        rates = lms.decaying_rates(samples.held, samples.features, self._gain, energy)
+        self._energy = samples.widened(energy, self._energy)
+        return rates
 
 
 class _Alone(Recursive):
     def __init__(self, stream: Stream, protocol: StochasticGradient) -> None:
         super().__init__(stream)
-        self._learner = _Learner(protocol, (stream.outputs, stream.features), stream.batch)
+        self._learner = Learner(protocol, (stream.outputs, stream.features), stream.batch)
         self.settles = protocol.step_size is None
         self.shared_as = "lms", protocol.step_size, protocol.gain
 
     def learn(self, samples: Samples, each: bool) -> list[Array]:
-        learner = self._learner
-        return learner.learn(samples, each) or [learner.theta + learner.innovation]
+        course = self._learner.learn(samples, each)
+        return [self._learner.theta.copy()] if course is None else list(course)
