@@ -280,3 +280,5 @@ def main() -> None:
         sys.exit(f"error: {len(error.failures)} cells failed, as reported above.")
     except OSError as error:
         sys.exit(f"error: {error}. Finished work is kept: mend this and run the command again.")
+    finally:
+        gc.freeze()  # Python would spend a tenth of a second or more on collecting at exit.

@@ -67,7 +67,12 @@ class Baseline:
 
     def score(self, until: int) -> None:
         scorer = self._scorer
-        self.scores = {k: scorer.score(value, scorer.truth(k)) for k, value in self.values.items()}
+        # A local estimate at a step that is only watched is scored if some cell still holds it.
+        self.scores = {
+            step: scorer.score(value, scorer.truth(step))
+            for step, value in self.values.items()
+            if self._kind == "pooled" or step in self._records or step in self._strata
+        }
         scorer.settle()
         for step, score in self.scores.items():
             if step in self._records:

@@ -34,6 +34,7 @@ class Sheet:
         #: For the averages, the step from which each agent has held a publication.
         self._since: Array | int = from_step
         self._last: tuple[Value, Value, Score] | None = None
+        self._owed: tuple[Score, Array | int] | None = None
         self._weighed: list[tuple[Score, Array | int]] = []
         self._shown: list[tuple[Score, slice, slice, list[Score], Array]] = []
 
@@ -109,11 +110,21 @@ class Sheet:
         self._weighed, self._shown = [], []
 
     def _add(self, score: Score, weight: Array | int) -> None:
-        for name in self._metrics:
-            errors = score.by_agent(name)
-            if not isinstance(weight, int):  # 0 × ∞ is NaN.
-                errors = np.where(weight, errors, 0)
-            self._sums[name] = self._sums[name] + weight * errors
+        """Steps with the same score are only counted, until another comes."""
+        if self._owed and self._owed[0] is score:
+            weight = weight + self._owed[1]
+        else:
+            self._pay()
+        self._owed = score, weight
+
+    def _pay(self) -> None:
+        if self._owed:
+            (score, weight), self._owed = self._owed, None
+            for name in self._metrics:
+                errors = score.by_agent(name)
+                if np.ndim(weight) or not weight:  # 0 × ∞ is NaN.
+                    errors = np.where(weight, errors, 0)
+                self._sums[name] = self._sums[name] + weight * errors
 
     def _enter_records(self, rows: slice, score: Score, distances: list[Score], lag: Array) -> None:
         names, totals = score.totals()
@@ -133,6 +144,7 @@ class Sheet:
         distance = scorer.score(held, self._pooled.values[step], "pooled")
         scorer.settle()
         self._enter_records(slice(-1, None), score, [distance], state.lag)
+        self._pay()
         averages = {AVERAGE + k: np.divide(v, weight) for k, v in self._sums.items() if weight}
         by_agent = averages | {
             name: (score if metric.against == "truth" else distance).by_agent(name)

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from simnet.io.files import atomically
 from simnet.scenario.keys import digest
 
 PARTS = "parts"
+_WORTH_TESTING = 200
 _PART = re.compile(r"[0-9a-f]{24}\.zip|\.[0-9a-f]{24}\.zip\.partial")
 
 
@@ -108,19 +110,27 @@ def _member(key: str, chunk: range) -> str:
 
 
 def _encode(outcome: Outcome) -> bytes:
-    groups = vars(outcome)
-    shapes = {
-        group: {name: a.shape for name, a in columns.items()} for group, columns in groups.items()
-    }
-    arrays = [array.ravel() for columns in groups.values() for array in columns.values()]
-    return json.dumps(shapes).encode() + b"\n" + np.concatenate(arrays, dtype="<f8").tobytes()
+    """A column that never changes, as traffic often does not, is kept as its one value."""
+    header: dict[str, Any] = {group: {} for group in vars(outcome)}
+    arrays = []
+    for group, columns in vars(outcome).items():
+        for name, array in columns.items():
+            flat = array.ravel()
+            is_level = (
+                len(flat) > _WORTH_TESTING and flat[0] == flat[-1] and np.all(flat == flat[0])
+            )
+            arrays.append(flat[:1] if is_level else flat)
+            header[group][name] = array.shape, len(arrays[-1])
+    return json.dumps(header).encode() + b"\n" + np.concatenate(arrays, dtype="<f8").tobytes()
 
 
 def _decode(member: bytes) -> Outcome:
-    header, _, body = member.partition(b"\n")
-    numbers, groups = np.frombuffer(body, "<f8"), json.loads(header)
+    end = member.index(b"\n")
+    numbers, groups = np.frombuffer(member, "<f8", offset=end + 1).copy(), json.loads(member[:end])
     for columns in groups.values():
-        for name, shape in columns.items():
-            size = math.prod(shape)
-            columns[name], numbers = numbers[:size].reshape(shape), numbers[size:]
+        for name, (shape, size) in columns.items():
+            kept, numbers = numbers[:size], numbers[size:]
+            columns[name] = (
+                kept.reshape(shape) if size == math.prod(shape) else np.full(shape, kept[0])
+            )
     return Outcome(**groups)
