@@ -1,5 +1,8 @@
 """Tables as people save them."""
 
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +11,24 @@ import pytest
 from support import estimates_of, refusal
 
 import simnet
+from simnet.io import columns
+from simnet.io.files import read_text
+from simnet.io.sheet import Body, Grid
 
 CLEAN = (
     "site,air temp,y\n007,1.5,2\nNA,2,-3.25\nZürich,1234.5,4\n007,3,1e-3\nNA,0.125,7\nZürich,5,6\n"
 )
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture(autouse=True, params=["short", "long"])
+def length(request, monkeypatch):
+    """Every file is also read as a long one is: in several blocks, and unseen below its top."""
+    if request.param == "long":
+        monkeypatch.setattr(columns, "LONG_BYTES", 0)
+        monkeypatch.setattr(columns, "_BLOCK_BYTES", 64)
+        monkeypatch.setattr(columns, "_FIRST_ROWS", 1)
+    return request.param
 
 
 def scenario(content, name="t.csv", **options):
@@ -51,8 +67,11 @@ def assert_reads_as_clean(given):
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",,\n,,,,\n\n"),
         "Readings, spring\n\n" + CLEAN,
+        CLEAN.replace("\nNA,", '\n "NA",'),
+        CLEAN.replace("ü", "u\u0308", 1),
+        CLEAN.replace("NA", "NA\0", 1),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_the_same_result_however_the_file_was_saved(content):
     assert_reads_as_clean(scenario(content))
@@ -91,8 +110,13 @@ def test_a_workbook():
         ('site,air temp,y,note\na,1,2,\nb,2,1,\na,3,5,"odd\nb,4,4,\n', "line 4: a quotation mark"),
         (CLEAN + "Total,1246.125,15.751\n", "is a 'Total', not a sample"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x81\x8d", "t.csv"),
+        ("site;air temp;y\na;1;1\nb;2.125;3\nc;4;4\n", "line 3: '2.125' could hold"),
+        ("site;air temp;y\na;1;1\nb;2,125;3\nc;4;4\n", "line 3: '2,125' could hold"),
+        (CLEAN.replace("NA,2,", "NA,1e101,"), "line 3: column 'air temp' holds '1e101'"),
+        ("site,air temp,y\na,1,2,\nb,2,1,7\n", "line 3: 4 cells where 3 were expected"),
+        ('site,air temp,y,n\na,1,2,\nb,2,1,"x\na,3,5,"y\nb,4,4,\n', "line 3: a quotation mark"),
     ],
-    ids=range(16),
+    ids=range(21),
 )
 def test_nothing_doubtful_becomes_a_number(content, cause):
     assert cause in refusal(scenario(content))
@@ -102,6 +126,63 @@ def test_a_quoted_note_may_have_several_lines():
     assert_reads_as_clean(
         scenario(CLEAN.replace("\n", ',"one, and\ntwo"\n').replace('y,"one, and\ntwo"', "y,note"))
     )
+
+
+@pytest.mark.parametrize("note", ["a,1,2,\nb,3,4,", "long " * 40_000], ids=["rows", "long"])
+def test_a_well_quoted_note_may_hold_anything(note):
+    noted = CLEAN.replace("\n", ",\n").replace("y,", "y,note").replace("25,\n", f'25,"{note}"\n')
+    assert_reads_as_clean(scenario(noted))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "Title\r\n\r\n" + EUROPEAN.replace("\n", "\r\n") + ";;\r\n;;\r\n",
+        CLEAN.replace("\n", ",\n").replace("y,", "y"),
+        CLEAN.replace("\n", ',"a, ""b""\nc"\n').replace("NA", '"NA"').replace("1.5", '"1.5"'),
+    ],
+    ids=range(4),
+)
+def test_the_usual_long_files_are_not_read_cell_by_cell(content, length, monkeypatch):
+    calls, by_cell = [], Body.sheet
+    monkeypatch.setattr(Body, "sheet", lambda body: calls.append(1) or by_cell(body))
+    assert_reads_as_clean(scenario(content))
+    assert bool(calls) == (length == "short")
+
+
+def test_numbers_are_read_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=500) * 10.0 ** rng.integers(-300, 99, 500)
+    scenario("x;y\n" + "".join(f"0,5;{value}\n".replace(".", ",") for value in values))
+    read = columns.read_columns(Grid(Path("t.csv")).named(["x", "y"]), ["x", "y"], None, None)
+    assert read.values[1].tolist() == values.tolist()
+
+
+def test_a_response_out_of_range_is_named_by_its_line():
+    text = 'Title\nsite,air temp,y,note\na,1,0,"two\nlines"\n\nb,2,1,\na,3,2,\n'
+    assert "line 7: y is 2, but logistic" in refusal(scenario(text, family="logistic"))
+
+
+@pytest.mark.parametrize("text", ["Ã©", "site\nÅ\n", "a,b\n°,µ\n", "東京,1\n", "É,№,½"])
+def test_valid_utf8_is_read_as_utf8(text):
+    scenario(text)
+    assert read_text(Path("t.csv")) == text
+
+
+def test_a_damaged_workbook_gets_a_message():
+    pd.DataFrame({"site": ["a", "b"], "air temp": [1, 2], "y": [1, 2]}).to_excel("whole.xlsx")
+    with zipfile.ZipFile("whole.xlsx") as whole, zipfile.ZipFile("t.xlsx", "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -60 if "sheet1" in name else None])
+    assert "is damaged" in refusal(scenario(None, "t.xlsx"))
+
+
+def test_reading_imports_only_what_pays(length):
+    given = scenario(CLEAN + "\n" * (300_000 if length == "long" else 0))
+    program = f"import simnet, sys; simnet.run({given}, jobs=1); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"pandas", "pyarrow"} & {*modules} == ({"pyarrow"} if length == "long" else set())
 
 
 def test_a_workbooks_numbers_ignore_the_decimal_mark_of_its_text():

@@ -14,13 +14,15 @@ from simnet.schema.errors import InputError, listed
 WORST_CONDITION = (1e-3 / EPSILON) ** 0.5
 
 
-def pooled_fit(columns: Array, names: Sequence[str], family: Family) -> tuple[Array, float]:
+def pooled_fit(
+    columns: Sequence[Array] | Array, names: Sequence[str], family: Family
+) -> tuple[Array, float]:
     """The fitted Θ (l, n) for x above y (n + l, rows), and the norm of its standard errors."""
-    by_least_squares = _by_qr(columns[: len(names)], columns[len(names) :], names)
+    by_least_squares = _by_qr(columns, names)
     if family == GAUSSIAN:
         return by_least_squares
-    first, count = np.array([[0]]), np.array([[columns.shape[1]]])
-    fit = Likelihood(family, np.ascontiguousarray(columns), first, count).pooled().fit
+    first, count = np.array([[0]]), np.array([[len(columns[0])]])
+    fit = Likelihood(family, np.array(columns), first, count).pooled().fit
     if not fit.valid.all():
         raise InputError(
             "the pooled likelihood has no maximum: some features separate the responses perfectly. "
@@ -29,18 +31,18 @@ def pooled_fit(columns: Array, names: Sequence[str], family: Family) -> tuple[Ar
     return fit.theta[None, :, 0, 0], float(np.linalg.norm(standard_errors(fit.hessian)))
 
 
-def _by_qr(x: Array, y: Array, names: Sequence[str]) -> tuple[Array, float]:
-    features = len(x)
-    if x.shape[1] < features:
-        raise InputError(f"{x.shape[1]} rows cannot determine {features} coefficients. Add rows.")
+def _by_qr(columns: Sequence[Array] | Array, names: Sequence[str]) -> tuple[Array, float]:
+    features, rows = len(names), len(columns[0])
+    if rows < features:
+        raise InputError(f"{rows} rows cannot determine {features} coefficients. Add rows.")
     # R of the blocks' stacked Rs is R of the whole, and each block fits in the cache.
     size = max(4096, 8 * features)
-    starts = range(0, x.shape[1], size)
-    blocks = (np.concatenate([x[:, i : i + size], y[:, i : i + size]]).T for i in starts)
+    starts = range(0, rows, size)
+    blocks = (np.array([column[i : i + size] for column in columns]).T for i in starts)
     triangles = [np.linalg.qr(block, "r") for block in blocks]
     whole = np.asarray(np.linalg.qr(np.vstack(triangles), "r"))
     triangle = whole[:features]
-    noise = np.sum(whole[features:] ** 2) / max(x.shape[1] - features, 1)
+    noise = np.sum(whole[features:] ** 2) / max(rows - features, 1)
     scale = np.linalg.norm(triangle[:, :features], axis=0)[:, None]
     scale[scale == 0] = 1
     triangle[:, :features] /= scale.T

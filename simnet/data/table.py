@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +11,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from simnet.data.pooled_fit import pooled_fit
 from simnet.data.source import INTERCEPT, Data, Reader, Samples, Source, check_width
 from simnet.estimation.families import OF_TABLES
-from simnet.io.numerals import LARGEST, DecimalMark, numbers
+from simnet.io.columns import Columns, read_columns
+from simnet.io.numerals import DecimalMark
 from simnet.io.sheet import Grid
 from simnet.schema.base import Array, FilePath, KeyedProblem, Name, also_accepts
 from simnet.schema.errors import InputError, listed, under
@@ -25,13 +25,6 @@ def _as_list(value: Any) -> Any:
 
 
 Names = Annotated[list[Name], BeforeValidator(_as_list), also_accepts("string")]
-
-
-@dataclass(frozen=True)
-class _Contents:
-    values: Array
-    agents: list[str] | None
-    owner: Array | None
 
 
 class Table(Data):
@@ -65,65 +58,42 @@ class Table(Data):
         return [INTERCEPT] * self.intercept + self.features
 
     @cached_property
-    def _contents(self) -> _Contents:
+    def _columns(self) -> Columns:
         check_width(len(self.response), len(self.feature_names), "features")
+        numeric, family = [*self.features, *self.response], OF_TABLES[self.family]
         with under("path"):
             grid = Grid(self.path, self.sheet)
-            values, owners = self._read_tidy(grid) or self._read_carefully(grid)
-        if owners is None:
-            return _Contents(values, None, None)
-        if _TOTAL.fullmatch(owners[-1]) and owners.index(owners[-1]) == len(owners) - 1:
+            body = grid.named([*numeric, self.agent] if self.agent else numeric)
+            columns = read_columns(body, numeric, self.agent, self.decimal)
+            if not (admitted := family.admits(columns.values[-1])).all():
+                row = int(admitted.argmin())
+                problem = f"{numeric[-1]} is {columns.values[-1][row]:g}, but {self.family} needs"
+                raise body.error(row, f"{problem} it {family.responses}. Recode it.")
+        last = columns.labels[columns.codes[-1]] if self.agent else ""
+        if _TOTAL.fullmatch(last) and columns.codes[-1] not in columns.codes[:-1]:
             raise InputError(
-                f"the last row of {self.path} is a {owners[-1]!r}, not a sample. Delete it.", "path"
+                f"the last row of {self.path} is a {last!r}, not a sample. Delete it.", "path"
             )
-        index = {name: i for i, name in enumerate(dict.fromkeys(owners))}
-        return _Contents(values, list(index), np.fromiter(map(index.__getitem__, owners), np.intp))
-
-    def _with_intercept(self, columns: list[Array]) -> Array:
-        return np.array([np.broadcast_to(1.0, len(columns[0]))] * self.intercept + columns)
-
-    def _read_tidy(self, grid: Grid) -> tuple[Array, list[str] | None] | None:
-        numeric = [*self.features, *self.response]
-        text = [self.agent] if self.agent else []
-        columns = None if self.decimal == "," else grid.tidy(numeric, text)
-        if columns is None:
-            return None
-        values = self._with_intercept([columns[name] for name in numeric])
-        owners = columns[self.agent].tolist() if self.agent else None
-        in_range = max(-values.min(), values.max()) <= LARGEST
-        admitted = in_range and OF_TABLES[self.family].admits(values[-1]).all()
-        well_named = all(name and name == name.strip() for name in set(owners or ()))
-        return (values, owners) if admitted and well_named else None
-
-    def _read_carefully(self, grid: Grid) -> tuple[Array, list[str] | None]:
-        numeric, family = [*self.features, *self.response], OF_TABLES[self.family]
-        sheet = grid.named([*numeric, self.agent] if self.agent else numeric)
-        values = numbers(sheet, numeric, self.decimal)
-        if not (admitted := family.admits(values[-1])).all():
-            row = admitted.argmin()
-            problem = f"{numeric[-1]} is {values[-1, row]:g}, but {self.family} needs it"
-            raise sheet.error(row, f"{problem} {family.responses}. Recode it.")
-        owners = sheet.filled(self.agent).tolist() if self.agent else None
-        return self._with_intercept(list(values)), owners
+        return columns
 
     def agents(self) -> Sequence[str] | None:
-        return self._contents.agents
+        return self._columns.labels or None
 
     def build(self, agents: Sequence[str], seed: int) -> Source:
-        contents = self._contents
-        if contents.agents is None or contents.owner is None:
-            dealt = np.arange(contents.values.shape[1]) % len(agents)
-            return TableSource(self, contents.values, dealt, len(agents), [])
+        values, labels = self._columns.values, self._columns.labels
+        if not labels:
+            dealt = np.arange(len(values[0])) % len(agents)
+            return TableSource(self, values, dealt, len(agents), [])
         node = {name: i for i, name in enumerate(agents)}
-        owner = np.array([node.get(name, -1) for name in contents.agents])[contents.owner]
+        owner = np.array([node.get(name, -1) for name in labels], np.int32)[self._columns.codes]
         used = owner >= 0
-        strays = [name for name in contents.agents if name not in node]
-        idle = sorted(node.keys() - set(contents.agents), key=node.__getitem__)
+        strays = [name for name in labels if name not in node]
+        idle = sorted(node.keys() - set(labels), key=node.__getitem__)
         if (idle or strays) and not (self.only_in_graph and used.any()):
             raise InputError(_mismatch(strays, idle), "agent")
-        values, notes = contents.values, []
+        notes = []
         if strays:
-            values, owner = values[:, used], owner[used]
+            values, owner = [column[used] for column in values], owner[used]
             notes.append(
                 f"Set aside {np.sum(~used):,} rows of agents not in the graph: {listed(strays)}."
             )
@@ -145,24 +115,28 @@ class TableSource(Source):
     random, skips_finished = False, True
 
     def __init__(
-        self, table: Table, values: Array, owner: Array, agents: int, notes: list[str]
+        self, table: Table, values: list[Array], owner: Array, agents: int, notes: list[str]
     ) -> None:
         self.feature_names, self.output_names = table.feature_names, table.response
         self.notes, self.family = notes, OF_TABLES[table.family]
+        self._columns = [np.broadcast_to(1.0, len(owner))] * table.intercept + values
         with under("features"):
-            self.theta, self.standard_error = pooled_fit(values, self.feature_names, self.family)
-        narrow = owner.astype(np.min_scalar_type(agents))  # NumPy sorts these by radix.
-        self._values = values.take(np.argsort(narrow, kind="stable"), axis=1)
+            fit = pooled_fit(self._columns, self.feature_names, self.family)
+        self.theta, self.standard_error = fit
         self.rows = self._rows = np.bincount(owner, minlength=agents)
+        narrow = owner.astype(np.min_scalar_type(agents))  # NumPy sorts these by radix.
+        self._by_agent = np.argsort(narrow, kind="stable")
 
     def open(self, replicates: range) -> Reader:
         first_row = np.cumsum(self._rows) - self._rows
 
         def read(steps: range) -> Samples:
             drawing = self._rows >= steps.start
-            rows = first_row[drawing] + np.arange(steps.start - 1, steps.stop - 1)[:, None]
-            values = self._values.take(rows, axis=1, mode="clip").swapaxes(0, 1)
-            values = np.repeat(values[..., None], len(replicates), axis=-1)
+            places = first_row[drawing] + np.arange(steps.start - 1, steps.stop - 1)[:, None]
+            rows = self._by_agent.take(places, mode="clip")
+            values = np.empty((len(steps), len(self._columns), rows.shape[1], len(replicates)))
+            for entry, column in enumerate(self._columns):
+                values[:, entry] = column[rows][..., None]
             return Samples(values, len(self.feature_names), drawing=drawing)
 
         return read

@@ -1,14 +1,12 @@
 """Reading the files that users name, and writing files safely."""
 
+import codecs
 import io
 import unicodedata
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-
-import charset_normalizer
 
 from simnet.schema.errors import InputError, listed
 
@@ -26,30 +24,50 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
 
+def read_utf8(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A text file in UTF-8. One that is valid as it stands is never taken for anything else."""
+    content = read_bytes(path, limit).removeprefix(codecs.BOM_UTF8)
+    try:
+        if not content.isascii():
+            content.decode()
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        text = from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=1).best()
+        if text is None:
+            raise InputError(f"{path} is not text. Save it as UTF-8.") from None
+        return str(text).encode()
+    return content
+
+
+def composed(text: str) -> str:
+    """So that names which look alike are equal."""
+    return unicodedata.normalize("NFC", text)
+
+
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    text = charset_normalizer.from_bytes(
-        read_bytes(path, limit), cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if text is None:
-        raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return unicodedata.normalize("NFC", str(text))  # So that names which look alike are equal.
+    return composed(read_utf8(path, limit).decode())
 
 
 def read_workbook(path: Path, sheet: str | None) -> list[list[str]]:
     """Cells as text, numbers with a decimal point. Formulas give the values last saved."""
     import openpyxl
 
+    content = io.BytesIO(read_bytes(path))
     try:
-        book = openpyxl.load_workbook(io.BytesIO(read_bytes(path)), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError):
-        raise InputError(f"{path} is not an xlsx workbook. Save it as xlsx, or as CSV.") from None
-    used = [page.title for page in book.worksheets if any(any(row) for row in page.values)]
-    if sheet is None and len(used) == 1:
-        sheet = used[0]
-    if sheet not in used:
-        raise InputError(f"{path} has data on the sheets [{listed(used)}]. Name one with `sheet`.")
-    book[sheet].reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
-    return [["" if cell is None else str(cell) for cell in row] for row in book[sheet].values]
+        pages = {}
+        for page in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:
+            page.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
+            if any(any(row) for row in page.values):
+                pages[page.title] = page
+        chosen = next(iter(pages)) if sheet is None and len(pages) == 1 else sheet
+        rows = list(pages[chosen].values) if chosen in pages else None
+    except Exception:  # Damage surfaces as whatever the zip, XML or cell reader raises.
+        problem = "is not an xlsx workbook, or is damaged. Save it as xlsx, or as CSV."
+        raise InputError(f"{path} {problem}") from None
+    if rows is None:
+        raise InputError(f"{path} has data on the sheets [{listed(pages)}]. Name one with `sheet`.")
+    return [["" if cell is None else str(cell) for cell in row] for row in rows]
 
 
 def readable(text: str) -> str:

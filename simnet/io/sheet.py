@@ -3,18 +3,22 @@
 import csv
 import io
 import re
-import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.dtypes import StringDType
 
-from simnet.io.files import read_text, read_workbook
+from simnet.io.files import MAX_FILE_BYTES, composed, read_utf8, read_workbook
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 WORKBOOK = "xlsx"
@@ -60,6 +64,27 @@ class Sheet:
         return cells
 
 
+@dataclass(frozen=True)
+class Body:
+    """The rows below a header, not yet read, and the places of the wanted columns in them."""
+
+    grid: "Grid"
+    delimiter: str
+    header_line: int
+    width: int
+    positions: dict[str, int]
+
+    def rows(self) -> Iterator[Row]:
+        return dropwhile(lambda row: row[0] <= self.header_line, self.grid.rows(self.delimiter))
+
+    def sheet(self) -> Sheet:
+        return self.grid.sheet(self.delimiter, self.rows(), self.positions, self.width)
+
+    def error(self, row: int, problem: str) -> InputError:
+        line, _ = next(islice(self.rows(), row, None))
+        return self.grid.error(line, problem)
+
+
 class Grid:
     """A file as rows of cells, under each delimiter that it might use."""
 
@@ -67,60 +92,45 @@ class Grid:
         self.path = path
         self._workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
         self._cells = read_workbook(path, sheet) if self._workbook else []
-        self._utf8 = b"" if self._workbook else read_text(path).encode()
+        self.utf8 = b"" if self._workbook else read_utf8(path)
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
 
-    def _lines(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(self._utf8), "utf-8")
+    def _lines(self) -> Iterator[str]:
+        return map(composed, io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8"))
 
-    def tidy(self, numeric: Sequence[str], text: Sequence[str]) -> dict[str, Array] | None:
-        """The named columns at C speed, if every row is whole and every number plainly written.
+    def _reader(self, delimiter: str, strict: bool = False) -> "Reader":
+        lines = self._lines()
+        if delimiter == " ":
+            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        csv.field_size_limit(MAX_FILE_BYTES)
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
-        Otherwise None: `named` then reads the file cell by cell, and names any fault.
-        """
-        names = [*numeric, *text]
-        found = self.find_header(names)
-        if found is None or found[0] not in (",", "\t", "|") or len(set(names)) < len(names):
-            return None
-        delimiter, header = found
-        positions = {name: self._position(name, header) for name in names}
-        kinds = {positions[name]: "f8" if name in numeric else "O" for name in names}
-        row = [(str(i), kinds.get(i, "U1")) for i in range(len(header[1]))]
+    def is_well_quoted(self, delimiter: str) -> bool:
+        """Whether every quoted cell is closed, and ends where it is closed, as RFC 4180 asks."""
         try:
-            with warnings.catch_warnings(action="error"):
-                table = np.loadtxt(
-                    self._lines(), row, None, delimiter, skiprows=header[0], quotechar='"', ndmin=1
-                )
-        except (ValueError, UserWarning):
-            return None
-        lines = self._utf8.count(b"\n") + (not self._utf8.endswith(b"\n"))
-        if b'"' in self._utf8 and len(table) != lines - header[0]:
-            return None  # A quoted cell may have run over other rows.
-        return {name: table[str(position)] for name, position in positions.items()}
+            deque(self._reader(delimiter, strict=True), maxlen=0)
+        except csv.Error:
+            return False
+        return True
 
     def rows(self, delimiter: str, checked: bool = True) -> Iterator[Row]:
         """The rows that are not blank, with their line numbers."""
         if self._workbook:
             yield from (row for row in enumerate(self._cells, 1) if "".join(row[1]).strip())
             return
-        lines: Iterator[str] = self._lines()
-        if delimiter == " ":
-            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-        reader, before = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
-        try:
-            for cells in reader:
-                if checked and reader.line_num > before + 1 and _swallows_rows(cells, delimiter):
-                    raise csv.Error
-                before = reader.line_num
-                if cells and (cells[0].strip() or "".join(cells).strip()):
-                    yield before, cells
-        except csv.Error:
-            if checked:
-                problem = "a quotation mark opens a cell that runs over the rows below."
-                raise self.error(before + 1, f"{problem} Close it, or remove it.") from None
+        reader, before = self._reader(delimiter), 0
+        for cells in reader:
+            if checked and reader.line_num > before + 1 and _swallows_rows(cells, delimiter):
+                if not self.is_well_quoted(delimiter):
+                    problem = "a quotation mark opens a cell that runs over the rows below."
+                    raise self.error(before + 1, f"{problem} Close it, or remove it.")
+                checked = False
+            before = reader.line_num
+            if cells and (cells[0].strip() or "".join(cells).strip()):
+                yield before, cells
 
     def top(self, delimiter: str) -> list[Row]:
         return list(islice(self.rows(delimiter, checked=False), HEADER_SEARCH_ROWS))
@@ -139,9 +149,9 @@ class Grid:
 
     def drop_comments(self, headers: Sequence[Sequence[str]]) -> None:
         """Blank the lines that begin with # or %, but uncomment a header just above the data."""
-        if not re.search(rb"(?m)^[ \t]*[#%]", self._utf8):
+        if not re.search(rb"(?m)^[ \t]*[#%]", self.utf8):
             return
-        lines = self._lines().read().split("\n")
+        lines = "".join(self._lines()).split("\n")
         comments = [line.lstrip().startswith(("#", "%")) for line in lines]
         kept = ["" if comment else line for line, comment in zip(lines, comments, strict=True)]
         first = next((i for i, line in enumerate(kept) if line.strip()), 0)
@@ -149,9 +159,9 @@ class Grid:
         words = set(map(plain, re.split(r"[,;|\s]+", above)))
         if any(words.issuperset(map(plain, names)) for names in headers):
             kept[first - 1] = above
-        self._utf8 = "\n".join(kept).encode()
+        self.utf8 = "\n".join(kept).encode()
 
-    def named(self, names: Sequence[str]) -> Sheet:
+    def named(self, names: Sequence[str]) -> Body:
         """The columns called `names`, wherever the header is."""
         found = self.find_header(names)
         if found is None:
@@ -177,11 +187,9 @@ class Grid:
                     return delimiter, kept
         raise InputError(f"{self.path} has no rows of two or more columns.")
 
-    def below(self, delimiter: str, header: Row, names: Sequence[str]) -> Sheet:
-        line, cells = header
+    def below(self, delimiter: str, header: Row, names: Sequence[str]) -> Body:
         positions = {name: self._position(name, header) for name in names}
-        rows = dropwhile(lambda row: row[0] <= line, self.rows(delimiter))
-        return self.sheet(delimiter, rows, positions, len(cells))
+        return Body(self, delimiter, header[0], len(header[1]), positions)
 
     def sheet(
         self, delimiter: str, rows: Iterator[Row], positions: dict[str, int], width: int

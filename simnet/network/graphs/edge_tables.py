@@ -54,7 +54,7 @@ def _edges(sheet: Sheet, ends: Sequence[str]) -> RawGraph:
 
 def _named_edges(grid: Grid, delimiter: str, header: Row, ends: Sequence[str]) -> RawGraph:
     others = [name for name in map(plain, header[1]) if name and name not in map(plain, ends)]
-    return _edges(grid.below(delimiter, header, [*ends, *others]), ends)
+    return _edges(grid.below(delimiter, header, [*ends, *others]).sheet(), ends)
 
 
 def _unnamed_edges(grid: Grid, delimiter: str, rows: list[Row], sure: bool) -> RawGraph:

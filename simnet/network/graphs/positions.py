@@ -99,7 +99,7 @@ class Positions(GivenGraph):
             if found := grid.find_header(axes):
                 others = (cell.strip() for cell in found[1][1] if plain(cell) not in ("", *axes))
                 label = self.agent or next(others, None)
-                return grid.named([*axes, label] if label else axes), axes, label
+                return grid.named([*axes, label] if label else axes).sheet(), axes, label
         delimiter, rows = grid.unnamed()
         is_header = not any(map(is_numeral, rows[0][1])) and len(rows[0][1]) == len(rows[-1][1])
         if delimiter == " " and not is_header:  # Spaces split a title into cells too.
