@@ -50,14 +50,27 @@ def _numbers(columns: Sequence[Array]) -> bytes:
     return lines.replace(orjson.dumps(_LARGEST), b"inf") if infinite else lines
 
 
+def _numbers_with_repeats(columns: Sequence[Array]) -> bytes:
+    """The last columns, of costs, are often the same in every row, and are then formatted once."""
+    varying = len(columns)
+    while varying > 1 and (last := columns[varying - 1]).tobytes() == last[:1].tobytes() * len(
+        last
+    ):
+        varying -= 1
+    lines = _numbers(columns[:varying])
+    if varying == len(columns):
+        return lines
+    return lines.replace(b"\n", b"," + _numbers([column[:1] for column in columns[varying:]]))
+
+
 def _lines(columns: Iterable[Array]) -> bytes:
     runs = [(numeric, list(run)) for numeric, run in groupby(columns, _is_numeric)]
     if len(runs) == 1 and runs[0][0]:
-        return _numbers(runs[0][1])
+        return _numbers_with_repeats(runs[0][1])
     fields: list[Iterable[bytes]] = []
     for numeric, run in runs:
         if numeric:
-            fields.append(_numbers(run).splitlines())
+            fields.append(_numbers_with_repeats(run).splitlines())
         for values in () if numeric else (column.tolist() for column in run):
             fields.append(
                 map({value: _text(value).encode() for value in set(values)}.__getitem__, values)
