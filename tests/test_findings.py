@@ -55,14 +55,14 @@ def test_it_keeps_to_one_metric_and_names_the_last_phase():
 def test_an_idle_key_and_an_edge_that_can_be_passed():
     finding = swept({"protocol.period": [2, 5]}).finding
     assert "ζ has no effect on the final error; judge by average_error" in finding
-    assert f"{EDGE} (largest ζ); simnet tune" in finding
+    assert EDGE not in finding
     assert EDGE not in swept({"protocol.period": [5, 20]}).finding
     assert EDGE not in swept({"protocol.stop": [5, 20]}).finding
     assert EDGE not in swept({"protocol.rounds": [1, 30]}).finding  # It is as good as pooling.
     assert EDGE not in swept({"data.sigma_noise": [1, 2]}).finding
     finding = swept({"protocol.period": [2, 10]}, metric="average_error").finding
     assert "no effect" not in finding
-    assert "(smallest ζ)" in finding
+    assert f"{EDGE} (smallest ζ); simnet tune" in finding
 
 
 def test_a_target_that_only_the_mean_meets():

@@ -15,7 +15,8 @@ from simnet.schema.errors import InputError
 from simnet.schema.kernels import In2, Out3, compiles, kernel_for, lanes
 from simnet.schema.randomness import Purpose, generator
 
-_NUDGE = 0.05
+#: A nudged Θ is chosen among draws of about so many numbers in all, by its first so many bits.
+_NUDGED_NUMBERS, _NUDGED_BITS = 4096, 10
 #: Samples are finished in pieces that stay in the processor's cache.
 _CACHED_NUMBERS = 2**16
 #: For a Θ with more, BLAS is faster than a kernel.
@@ -37,8 +38,24 @@ class Linear(GaussianData):
     theta: Theta
 
     def nudged(self, seed: int, rng: np.random.Generator) -> Self:
+        """Each entry is drawn from a range one step of a 2-bit codec wide.
+
+        The largest keeps its power of two, which decides the bits that are needed. Few entries may
+        all be lucky, so of many draws it takes the one whose rounding errors are most usual.
+        """
         theta = self.settled_theta(self.theta, seed)
-        moved = theta + _NUDGE * np.abs(theta).max() * rng.uniform(-1, 1, theta.shape)
+        if not (largest := np.abs(theta).max()):
+            return self
+        step = 2.0 ** math.floor(math.log2(largest))
+        sizes = np.abs(theta).ravel() / step
+        lows = np.minimum(sizes - 0.5, 1)
+        lows[sizes.argmax()] = 1
+        draws = lows + rng.random((1 + _NUDGED_NUMBERS // theta.size, theta.size))
+        # In steps of each codec, a rounding error has the mean square 1/12.
+        scaled = (draws * 2**bits for bits in range(_NUDGED_BITS))
+        misses = np.array([np.mean((each - np.rint(each)) ** 2, axis=1) for each in scaled])
+        usual = draws[np.abs(np.log(12 * misses)).max(axis=0).argmin()]
+        moved = np.copysign(step, theta) * usual.reshape(theta.shape)
         return self.model_copy(update={"theta": moved.tolist()})
 
     def build(self, agents: Sequence[str], seed: int) -> Source:

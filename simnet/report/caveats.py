@@ -14,12 +14,14 @@ from simnet.schema.base import Array
 
 #: A smaller relative gain is not worth a search.
 _WORTHWHILE = 0.01
+_FLOAT_BITS, _HIGHEST_PILOT_ORDER = 53, 6
 
 
-def caveats(record: Record, row: int) -> Iterator[str]:
+def caveats(record: Record, row: int, beats_silence: bool) -> Iterator[str]:
     yield from _close_rival(record, row)
     yield from _idle_keys(record, row)
-    yield from _edges(record, row)
+    if beats_silence:
+        yield from _edges(record, row)
 
 
 def rivals(record: Record, row: int) -> Iterator[tuple[int, str]]:
@@ -90,8 +92,8 @@ def _room(record: Record, row: int, key: str) -> tuple[float, float]:
         "rounds": (1, math.inf),
         "growth": (1, math.inf),
         "forgetting": (0, 1),
-        "bits": (2, 53),
-        "pilot_order": (1, 6),
+        "bits": (2, _FLOAT_BITS),
+        "pilot_order": (1, _HIGHEST_PILOT_ORDER),
     }.get(key.rpartition(".")[2], (0, math.inf))
 
 
@@ -121,6 +123,8 @@ def _edges(record: Record, row: int) -> Iterator[str]:
             continue
         line = _line(record, row, key)
         if row not in line or not len(others := line[values[line] != values[row]]):
+            continue
+        if _is_flat(comparable(record.summary, record.view.metric)[line]):
             continue
         least, most = _room(record, row, key)
         inner = others[np.argmin(np.abs(values[others] - values[row]))]

@@ -73,9 +73,23 @@ def worth_having(summary: Mapping[str, Array], view: View) -> Array:
     return front
 
 
+def _share(summary: Mapping[str, Array], column: str) -> Array:
+    """Stored results may not say."""
+    return np.nan_to_num(summary.get(column, np.zeros(len(summary["bytes"]))))
+
+
+def rowless(summary: Mapping[str, Array]) -> Array:
+    return _share(summary, "no_rows")
+
+
 def unfitted(summary: Mapping[str, Array]) -> Array:
-    """The share of agents with no fit of their own. Stored results may not say."""
-    return np.nan_to_num(summary.get("no_local_fit", np.zeros(len(summary["bytes"]))))
+    """The share of agents with no fit of their own, be it for lack of any rows."""
+    return 1 - (1 - rowless(summary)) * (1 - _share(summary, "no_local_fit"))
+
+
+def stranded(summary: Mapping[str, Array]) -> Array:
+    """Which cells are silent, though some of their agents have no fit of their own."""
+    return (summary["bytes"] == 0) & (unfitted(summary) > 0)
 
 
 def silence(summary: Mapping[str, Array], metric: str) -> Array:
@@ -93,12 +107,20 @@ def best_row(summary: Mapping[str, Array], view: View) -> int | None:
     allowed = ~np.isnan(cost)
     if view.target is not None:
         allowed &= summary[view.metric] <= view.target
+        if (served := allowed & ~stranded(summary)).any():
+            allowed = served
     elif view.budget is not None:
         allowed &= cost <= view.budget
     rows = np.flatnonzero(pareto_front(cost, np.where(allowed, metric, np.nan)))
     if not len(rows):
         return None
     return int(rows[np.argmin((metric if view.target is None else cost)[rows])])
+
+
+def shown_row(summary: Mapping[str, Array], view: View) -> int | None:
+    """The answer, or else the most accurate row."""
+    row = best_row(summary, view)
+    return best_row(summary, View(view.metric, view.cost)) if row is None else row
 
 
 def by_protocol(
@@ -113,10 +135,10 @@ def by_protocol(
         rows = summary[key] == name
         own = {name: column[rows] for name, column in summary.items()}
         row = best_row(own, view)
-        if row is None and "settings" not in varied:
+        if row is None and not ("settings" in varied and isinstance(own["settings"][0], str)):
             answers.append((name, "", "", "no cell qualifies"))
             continue
-        verdict, row = ("falls short: ", 0) if row is None else ("", row)
+        verdict, row = ("falls short: ", shown_row(own, view) or 0) if row is None else ("", row)
         others = settings_label({key: own[key][row] for key in varied if own[key][row] != name})
         others = verdict + others
         answers.append((name, number(own[view.cost][row]), number(own[view.metric][row]), others))

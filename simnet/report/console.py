@@ -44,6 +44,9 @@ def closing_lines(results: Results) -> str:
     ending = [results.finding, f"Engine: {engines}. {where}"]
     if results.tuned is None:
         return "\n".join([*_cells(results), *_answers(results), *ending])
-    tried, path = len(results.tables["tried"]["cell"]), shlex.quote(f"{results.folder}/tuned.yaml")
+    tried = len(results.tables["tried"]["cell"])
+    command = ["simnet", "run", f"{results.folder}/tuned.yaml"]
+    for path in results.manifest.get("plugins", ()):
+        command += ["--plugin", path]
     ending.insert(1, f"These figures are from a run of their own, after {tried:,} trials.")
-    return "\n".join([*_answers(results), *ending, f"To run the setting: simnet run {path}"])
+    return "\n".join([*_answers(results), *ending, f"To run the setting: {shlex.join(command)}"])

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from simnet.report.caveats import caveats, rivals
-from simnet.report.choose import ROUNDING, View, best_row, silence, unfitted
-from simnet.report.labels import amount, price
+from simnet.report.choose import ROUNDING, View, best_row, rowless, shown_row, silence, unfitted
+from simnet.report.labels import COSTS, amount, price
 from simnet.report.paired import beyond_noise
 from simnet.report.record import Record
+
+_TRAFFIC = set(COSTS) - {"time"}
 
 
 def finding(record: Record) -> str:
@@ -18,8 +20,8 @@ def finding(record: Record) -> str:
     if row is not None:
         return " ".join(_sentences(record, row, _subject(record, row)))
     if view.budget is not None:
-        return f"No cell stays within {amount(view.budget, view.cost)}."
-    if (closest := _shown_row(record)) is None:
+        return f"No cell stays within {amount(view.budget, view.cost)}.{_silence_would(record)}"
+    if (closest := shown_row(record.summary, record.view)) is None:
         return f"No cell has a finite {view.metric}."
     subject = f"No cell reaches {_goal(view)}. The closest is {record.name(closest)}:"
     return " ".join(_sentences(record, closest, subject))
@@ -27,7 +29,7 @@ def finding(record: Record) -> str:
 
 def replicates_needed(record: Record) -> tuple[list[int], list[str]]:
     """The cells and the columns of the table of replicates that the finding reads."""
-    if (row := _shown_row(record)) is None:
+    if (row := shown_row(record.summary, record.view)) is None:
         return [], []
     rows, basis = [row, *(rival for rival, _ in rivals(record, row))], _basis(record, row)
     return (
@@ -36,10 +38,12 @@ def replicates_needed(record: Record) -> tuple[list[int], list[str]]:
     )
 
 
-def _shown_row(record: Record) -> int | None:
-    """The answer, or else the cell that comes closest to the target."""
-    row, view = best_row(record.summary, record.view), record.view
-    return best_row(record.summary, View(view.metric, view.cost)) if row is None else row
+def _silence_would(record: Record) -> str:
+    """Silence keeps to any budget for traffic, also where the metric has no local baseline."""
+    view, local = record.view, silence(record.summary, "error").min()
+    if np.isinf(local) or f"local_{view.metric}" in record.summary or view.cost not in _TRAFFIC:
+        return ""
+    return f" Silence does, with error {local:.3g}; its {view.metric} was not measured."
 
 
 def _basis(record: Record, row: int) -> str:
@@ -76,6 +80,9 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
     quiet = int(local.argmin())
     alike = np.allclose(local[known], local[quiet], ROUNDING, 0)
     how = "" if alike else f" with the method of {record.name(quiet)}"
+    if alike and "tried" in record.tables:
+        chosen = record.label(quiet, [key for key in record.varied if key != "protocol"])
+        how = f" with {chosen}" * bool(chosen)
     if view.target is not None and local[quiet] <= view.target:
         reached = f"alone, agents reach {local[quiet]:.3g}{how}"
         return f"No communication is needed for {_goal(view)}: {reached}."
@@ -93,7 +100,12 @@ def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
     yield from _target(record, row)
     if record.view.target is None and record.view.budget is None:
         yield from _baselines(record, row, with_silence=not verdict)
-    yield from caveats(record, row)
+    if share := rowless(record.summary)[row]:
+        yield (
+            f"{_percent(share).capitalize()} of agents have no rows, and so no estimate of their "
+            "own: they need communication."
+        )
+    yield from caveats(record, row, beats_silence=not verdict)
     if record.view.target is not None and np.all(unfitted(record.summary) == 1):
         yield "No agent can fit this model alone."
 
@@ -141,7 +153,10 @@ def _result(record: Record, row: int) -> str:
         text = f"{view.metric} {value:.{digits}g} "
         text += f"(95% interval {low:.{digits}g} to {high:.{digits}g})"
     text += f" {price(record.value(view.cost, row), view.cost)}"
-    if (last := record.value("last_phase", row)) > 0:
+    last = record.value("last_phase", row)
+    if not record.value("bytes", row):
+        text += ", as no phase took place" if last == 0 else ", as no message was sent"
+    elif last > 0:
         text += f", with the last phase at step {last:,.0f}"
     elif (last := record.value("stop_step", row)) > 0:
         text += f"; agents that stop do so at step {last:,.0f} on average"
@@ -172,7 +187,7 @@ def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:
     local, share = record.value(f"local_{metric}", row), unfitted(record.summary)[row]
     if share == 1:
         clauses.append("no agent can fit this model alone")
-    elif with_silence and not np.isnan(local):
+    elif with_silence and not np.isnan(local) and not rowless(record.summary)[row]:
         some = f" ({_percent(share)} of agents then have no fit at all)" if share else ""
         clauses.append(f"with no communication the {metric} is {local:.3g}{some}")
     pooled, resolution = record.value(f"pooled_{metric}", row), record.value("standard_error", row)

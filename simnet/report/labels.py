@@ -43,7 +43,9 @@ def number(value: Any) -> str:
 def amount(value: float, column: str) -> str:
     if "." in column:
         return settings_label({column: value})
-    return f"{number(value)} {COSTS[column].unit if column in COSTS else column.replace('_', ' ')}"
+    unit = COSTS[column].unit if column in COSTS else column.replace("_", " ")
+    is_one = number(value) == "1" and unit != "s"
+    return f"{number(value)} {unit.removesuffix('s') if is_one else unit}"
 
 
 def price(value: float, column: str) -> str:

@@ -46,7 +46,7 @@ class Record:
     @property
     def naming(self) -> list[str]:
         """The columns that say what a cell is. After `tune`, its settings are one text."""
-        return [*self.varied, *["settings"] * ("tried" in self.tables)]
+        return [*self.varied, *["settings"] * ("settings" in self.summary)]
 
     @property
     def main_columns(self) -> list[str]:

@@ -192,6 +192,7 @@ class Results:
         if len(set(names)) < len(names):
             names = [f"{name} ({i + 1})" for i, name in enumerate(names)]
         parts: dict[str, list[Columns]] = {"summary": [], "curves": []}
+        varied = ["run", *dict.fromkeys(key for each in several for key in each.varied)]
         first_cell = 0
         for each, name in zip(several, names, strict=True):
             for kind in parts:
@@ -200,10 +201,14 @@ class Results:
                 parts[kind].append(each.tables[kind] | {"cell": cells, "run": run})
             if each.view != several[0].view:  # Its share is of another target.
                 parts["summary"][-1].pop("meets_target", None)
+            for key in set(varied[1:]) - set(each.varied) if each.tuned else ():
+                if key.startswith("protocol."):  # Its `settings` name that already.
+                    parts["summary"][-1].pop(key, None)
             first_cell += each.tables["summary"]["cell"].max() + 1
         manifest = several[0].manifest | {
             "name": ", ".join(names),
-            "varied": ["run", *dict.fromkeys(key for each in several for key in each.varied)],
+            "varied": varied,
+            "tuned": None,
             "notes": [note for each in several for note in each.notes],
             "shown_scenario": "---\n".join(each.manifest["shown_scenario"] for each in several),
         }

@@ -83,17 +83,22 @@ def _counts(cells: Sequence[Cell]) -> list[tuple[str, int]]:
 
 @contextmanager
 def _folder(
-    document: Document, cells: Sequence[Cell], counts: list[tuple[str, int]], options: Options
+    document: Document,
+    cells: Sequence[Cell],
+    counts: list[tuple[str, int]],
+    options: Options,
+    question: str | None = None,
 ) -> Iterator[Path | None]:
     """The study's own folder, locked, if it is to have one."""
     if options.out is None:
         yield None
         return
     by_default = options.out == DEFAULT_FOLDER
-    folder = default_folder(document.name, counts) if by_default else Path(options.out)
+    decisive = [counts, question] if question else counts
+    folder = default_folder(document.name, decisive) if by_default else Path(options.out)
     code = cells[0].keys.code
     why = _VALUES_COUNT if code.homes and not code.doubt else ""
-    with claimed(folder, dict(sorted(counts)), options.force, options.say, why):
+    with claimed(folder, dict(sorted(counts)), options.force, options.say, why, question):
         yield folder
 
 
@@ -112,10 +117,12 @@ def execute(
     options: Options,
     view: View,
     complete: Callable[[Results], Mapping[str, str]] = lambda results: {},
+    question: str | None = None,
 ) -> Results:
     """`view` is what the figures and the finding should show.
 
     `complete` may add to the results before they are saved, and returns files to save beside them.
+    `question` is the digest of the search that found the cells, if one did.
     """
     check_study(cells, document, view)
     if options.checks_plugins:
@@ -132,7 +139,7 @@ def execute(
     _protect_source(document, cells, options)
     borrows = options.out == DEFAULT_FOLDER and not options.force
     with (
-        _folder(document, cells, counts, options) as folder,
+        _folder(document, cells, counts, options, question) as folder,
         closing(Store(folder, earlier_versions(folder) if folder and borrows else ())) as store,
     ):
         failures = _compute(groups, keys, twins, store, options, varied)
@@ -171,6 +178,7 @@ def execute(
             "inputs": cells[0].keys.files,
             "shown_scenario": settled_text(document, cells),
             "cells": dict(sorted(counts)),
+            **({"question": question} if question else {}),
         }
         results = Results(tables, manifest, scenario_text(document, cells))
         if not options.keeps_replicates:

@@ -39,11 +39,17 @@ def earlier_versions(folder: Path) -> list[Path]:
 
 @contextmanager
 def claimed(
-    folder: Path, cells: Mapping[str, int], force: bool, say: Callable[[str], None], why: str = ""
+    folder: Path,
+    cells: Mapping[str, int],
+    force: bool,
+    say: Callable[[str], None],
+    why: str = "",
+    question: str | None = None,
 ) -> Iterator[None]:
     """Lock the folder for a study whose cells have these digests and replicates.
 
     `why` is a reason that they may differ from the folder's though the user has changed nothing.
+    `question` is the digest of the search that found them, if one did.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -56,6 +62,13 @@ def claimed(
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.", place="--out") from None
     try:
+        answered = (_trusted_manifest(folder) or {}).get("question")
+        if answered not in (None, question) and not force:
+            raise InputError(
+                f"{folder} holds the results of an earlier search by tune. "
+                "Choose another folder, or replace them with --force.",
+                place="--out",
+            )
         _make_room(folder, cells, force, say, why)
         yield
     finally:

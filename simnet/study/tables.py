@@ -82,7 +82,7 @@ def replicate_blocks(
     """The table of replicates in pieces, so that it can be written without being held."""
     ends = [name + end for name in with_averages() for end in ("_low", "_high")]
     never = {*ends, *SUMMARIES, "pareto", "meets_target", "replicates", "standard_error"}
-    never.add("last_phase")
+    never |= {"last_phase", "no_rows"}
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -175,6 +175,8 @@ def _summary_and_curves(cell: Cell, outcome: Outcome, error_q95: float) -> tuple
     ratios = np.r_[errors, summary["error"]] / np.maximum(np.r_[pooled, pooled[-1]], resolution)
     summary["pooled_ratio"] = np.where(np.isnan(errors).any(), np.inf, ratios.max(keepdims=True))
     summary["replicates"] = np.array([count])
+    # Only agents with rows report whether those give a fit.
+    summary["no_rows"] = np.mean(outcome.by_agent[f"{REPORTS}no_local_fit"] == 0, keepdims=True)
     if (last := _last_phase(cell.scenario.protocol, world.steps)) is not None:
         summary["last_phase"] = np.array([last])
     curves = {name: values[:-1] for name, values in means.items()}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from simnet.report.choose import best_row
+from simnet.report.choose import shown_row
 from simnet.report.figures.chart import Chart, wrapped
 from simnet.report.figures.scale import Scale, has
 from simnet.report.figures.style import COLOURS, LOCAL
@@ -18,7 +18,8 @@ def by_agent(record: Record, metric: str) -> Chart | None:
     if "agents" not in record.tables:
         return None
     summary, scale = record.summary, Scale(metric, record.look)
-    row = best_row(summary, record.view) or 0
+    if (row := shown_row(summary, record.view)) is None:
+        return None
     agents = record.of_cell("agents", summary["cell"][row])
     names, count = agents["agent"], len(agents["agent"])
     if not count:

@@ -90,4 +90,10 @@ class Scale:
             if "pooled_error" in lines:
                 lines["standard_error"] = POOLED | {"label": "Pooled fit's standard error"}
             lines = {k: v for k, v in lines.items() if k.removeprefix("pooled_") not in METRICS}
-        return [(self(summary[name]), line) for name, line in lines.items() if name in summary]
+        # Silence leaves agents without rows with nothing, which the local level does not show.
+        hidden = summary.get("no_rows", 0) > 0
+        return [
+            (self(np.where(hidden & (line is LOCAL), np.nan, summary[name])), line)
+            for name, line in lines.items()
+            if name in summary
+        ]

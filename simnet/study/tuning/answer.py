@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from simnet.agent.protocol import Protocol, Scheduled
 from simnet.engine.outcome import Columns
-from simnet.report.choose import View, best_row
+from simnet.report.choose import View, best_row, shown_row
 from simnet.report.labels import settings_label
 from simnet.report.results import Results
 from simnet.scenario.cells import Cell, expand
@@ -71,32 +72,38 @@ def _words(changes: Changes) -> str:
 
 
 def complete(
-    results: Results, document: Document, settings: Sequence[Changes], race: Race
+    results: Results,
+    document: Document,
+    settings: Sequence[Changes],
+    race: Race,
+    plugins: Sequence[str | Path],
 ) -> Mapping[str, str]:
     """Adds the settings to the summary, and the table of all that was tried."""
     summary, view = results.record.summary, results.view
     rows = [settings[cell] for cell in summary["cell"]]
     keys = dict.fromkeys(key for row in rows for key in _flat(row) if key not in summary)
-    columns = {"settings": np.array([_words(row) for row in rows], object)}
+    # Keys of other sections are varied ones, and so are named already.
+    columns = {"settings": np.array([_words({"protocol": r["protocol"]}) for r in rows], object)}
     columns |= {key: as_column([brief(_flat(row).get(key)) for row in rows]) for key in keys}
     front = {name: summary[name] for name in ("cell", *results.varied)}
     results.tables["summary"] = front | columns | summary
     results.tables["tried"] = _tried(
         race, view, dict(zip(summary["protocol"], summary["cell"], strict=True))
     )
-    best = best_row(summary, view)
-    row = best_row(summary, View(view.metric, view.cost)) if best is None else best
-    winner = changed(document, {"plot.y": view.metric} | rows[row or 0])
+    winner = changed(document, {"plot.y": view.metric} | rows[shown_row(summary, view) or 0])
+    cells = expand(winner, sweep=False)
     if view.target is not None:
         limit = f"{view.metric} ≤ {view.target:g}"
     else:
         limit = f"{view.cost} ≤ {view.budget:g}"
     verdict = (
         f"No setting was found with {limit}. This came near."
-        if best is None
+        if best_row(summary, view) is None
         else f"The best setting found with {limit}."
     )
-    results.manifest["tuned"] = f"# {verdict}\n{scenario_text(winner, expand(winner, sweep=False))}"
+    results.manifest["tuned"] = f"# {verdict}\n{scenario_text(winner, cells)}"
+    results.manifest["label"] = "tuned"
+    results.manifest["plugins"] = [str(path) for path in plugins if cells[0].keys.code.packages]
     return {"tuned.yaml": results.manifest["tuned"]}
 
 

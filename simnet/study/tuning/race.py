@@ -7,20 +7,21 @@ would find the settings that suit one sample, or a rounding that happens to hit 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import median
 
 import numpy as np
 
 from simnet.engine.metrics import AVERAGE, METRICS, with_averages
 from simnet.engine.outcome import Columns
-from simnet.report.choose import View
+from simnet.report.choose import View, stranded
 from simnet.scenario.cells import Cell
-from simnet.scenario.document import Document
+from simnet.scenario.document import Document, split_key
 from simnet.schema.base import Array
 from simnet.schema.randomness import Purpose, generator
 from simnet.study.execute import Options
 from simnet.study.tuning.search import Search, Trial
-from simnet.study.tuning.space import Space
+from simnet.study.tuning.space import Changes, Space
 from simnet.study.tuning.trials import Trials, changed
 
 
@@ -40,6 +41,18 @@ _OVERTIME = 2
 _FEWEST_REPLICATES = 8
 #: No protocol may take more than this many times the median effort, and so many seconds more.
 _LEEWAY, _SLACK_SECONDS = 3, 4
+#: A target below this share of the pooled level is out of reach.
+_HOPELESS = 0.9
+#: The pooled level is measured on this many times the scenario's replicates.
+_FLOOR_REPLICATES = 3
+_DIVERGED = 1e100
+#: The largest of many noisy ratios is too high by about so many standard errors.
+_PEAK_BIAS = 1.3
+#: Near the floor, a whole standard error to spare might cost any amount. So it is at most this
+#: share of the way from the floor to the target.
+_MOST_MARGIN = 0.25
+#: In standard errors, the width of an interval; and a heavy tail's deviation, over its mean.
+_INTERVAL, _HEAVY_SPREAD = 4, 2
 
 
 class Race:
@@ -52,7 +65,14 @@ class Race:
             Search(space, view, generator(cell.scenario.seed, Purpose.SEARCH), most_rounds)
             for space in spaces
         ]
-        self._floor, self._effort = 0.0, dict.fromkeys(self.searches, 0.0)
+        self._effort = dict.fromkeys(self.searches, 0.0)
+        #: The chosen keys that may change the samples, and the pooled level for each set of values.
+        self._sampling = {
+            key: values
+            for key, values in spaces[0].outside.items()
+            if split_key(key)[0] not in ("link", "weights")
+        }
+        self._floors: dict[str, float] = {}
         #: The protocols that could not afford to go on.
         self.cut_short: set[Search] = set()
         self._trials: list[Trials] = []
@@ -62,7 +82,9 @@ class Race:
         self.problems: dict[Search, list[str]] = {search: [] for search in self.searches}
 
     def run(self) -> None:
-        self._floor = self._pooled_level()
+        for values in product(*self._sampling.values()):
+            changes = dict(zip(self._sampling, values, strict=True))
+            self._floors[self._samples_of(changes)] = self._pooled_level(changes)
         for number, stage in enumerate(STAGES):
             self._trials.append(self._open(number, stage))
             self._search(self.searches, number, stage.batches)
@@ -83,18 +105,23 @@ class Race:
                 going = [each for each in going if each.is_gaining(number, 2 * stage.batch)]
             self._try(number, {each: each.proposals(number, stage.batch) for each in going})
 
-    def _pooled_level(self) -> float:
+    def _samples_of(self, changes: Changes) -> str:
+        return repr([changes[key] for key in self._sampling])
+
+    def _pooled_level(self, changes: Changes) -> float:
         """The metric with all samples pooled, on more replicates than any stage has; or 0."""
         metric, count, space = self._view.metric, self._cell.replicates, self.searches[0].space
         if metric not in with_averages() or count == 1 or not self._cell.world.source.random:
             return float(metric == "pooled_ratio")
         silent = space.ladder(space.scan(np.random.default_rng(0))[0])[0]
-        trials = Trials(self._document, range(count, 4 * count), self._options, sketch=True)
-        (summary,) = trials.run([trials.cell(space.changes(silent))])
+        replicates = range(count, count + _FLOOR_REPLICATES * count)
+        trials = Trials(self._document, replicates, self._options, sketch=True)
+        (summary,) = trials.run([trials.cell(space.changes(silent) | changes)])
         return 0 if isinstance(summary, str) else float(summary[f"pooled_{metric}"][0])
 
     def _is_hopeless(self) -> bool:
-        return self._view.target is not None and self._view.target < 0.9 * self._floor
+        lowest = min(filter(None, self._floors.values()), default=0)
+        return self._view.target is not None and self._view.target < _HOPELESS * lowest
 
     def _open(self, number: int, stage: Stage) -> Trials:
         scenario, whole = self._cell.scenario, self._cell.replicates
@@ -119,7 +146,8 @@ class Race:
             if isinstance(summary, str):
                 self.problems[search].append(summary)
             else:
-                figures = self._figures(summary, len(trials.replicates))
+                floor = self._floors[self._samples_of(search.space.changes(point))]
+                figures = self._figures(summary, len(trials.replicates), floor)
             search.trials.append(Trial(tuple(point.tolist()), stage, *figures))
 
     def _affordable(
@@ -140,24 +168,45 @@ class Race:
             for number in order[:count].tolist():
                 yield search, some[number][0], some[number][1]
 
-    def _figures(self, summary: Columns, replicates: int) -> tuple[float, float, float]:
+    def _figures(
+        self, summary: Columns, replicates: int, floor: float
+    ) -> tuple[float, float, float]:
         """The metric, the cost, and the metric's standard error in a run of the scenario."""
         name = self._view.metric
-        metric, cost = float(summary[name][0]), float(summary[self._view.cost][0])
-        if not metric < 1e100 or (summary["no_local_fit"][0] > 0 and not summary["bytes"][0]):
+        metric, cost = earned(summary, name), float(summary[self._view.cost][0])
+        if not metric < _DIVERGED:
             return math.inf, cost, 0
         noise = metric * _relative_error(summary, name, replicates)
         margin = noise * math.sqrt(replicates / self._cell.replicates)
-        if name == "pooled_ratio":  # The largest of many noisy ratios is too high by about so much.
-            metric = max(metric - 1.3 * (noise - margin), min(metric, 1))
-        elif self._floor:
+        if self._cell.world.source.random:  # Only luck beats the pooled estimate.
+            metric = max(metric, pooled_level(summary, name))
+        if name == "pooled_ratio":
+            metric = max(metric - _PEAK_BIAS * (noise - margin), min(metric, 1))
+        elif floor:
             # In squares, an error is about the pooled one plus the rest. The luck of these
             # replicates with the first part is known, and is taken out.
             order = 2 / METRICS[name.removeprefix(AVERAGE)].power
-            luck = float(summary[f"pooled_{name}"][0]) ** order - self._floor**order
+            luck = float(summary[f"pooled_{name}"][0]) ** order - floor**order
             metric = max(metric**order - luck, 0) ** (1 / order)
-        # Near the floor, a whole standard error to spare might cost any amount.
-        return metric, cost, min(margin, abs((self._view.target or math.inf) - self._floor) / 4)
+        return (
+            metric,
+            cost,
+            min(margin, _MOST_MARGIN * abs((self._view.target or math.inf) - floor)),
+        )
+
+
+def earned(summary: Columns, metric: str) -> float:
+    """No better than silence if nothing arrived, and infinite for silence that strands agents."""
+    if stranded(summary)[0]:
+        return math.inf
+    is_alone = "delivered" in summary and not summary["delivered"][0]
+    local = summary.get(f"local_{metric}", [0])[0] if is_alone else 0
+    return float(max(summary[metric][0], local))
+
+
+def pooled_level(summary: Columns, metric: str) -> float:
+    """The metric of the pooled estimate on the same replicates, or 0 if it has none."""
+    return 1 if metric == "pooled_ratio" else float(summary.get(f"pooled_{metric}", [0])[0])
 
 
 def _relative_error(summary: Columns, metric: str, replicates: int) -> float:
@@ -165,5 +214,5 @@ def _relative_error(summary: Columns, metric: str, replicates: int) -> float:
     like = metric if f"{metric}_low" in summary else "error"
     width = float((summary[f"{like}_high"] - summary[f"{like}_low"])[0] / (summary[like][0] or 1))
     if math.isnan(width):  # Heavy tails, or one replicate.
-        width = 8 / math.sqrt(replicates) * (replicates > 1)
-    return width / 4 / (1 + (metric == "pooled_ratio"))
+        width = _INTERVAL * _HEAVY_SPREAD / math.sqrt(replicates) * (replicates > 1)
+    return width / _INTERVAL / (1 + (metric == "pooled_ratio"))

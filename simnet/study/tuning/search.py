@@ -31,6 +31,16 @@ _NEAR, _EXCHANGE_RATE = 0.5, 0.5
 _CLEAR_GAIN = 0.97
 #: A larger miss is more likely bad luck in rounding than a sign of how far off the search is.
 _MOST_TIGHTENED = 1.1
+#: A key leaves its default only if that lowers the metric by this factor.
+_ODDITY_PRICE = 1.02
+#: In places among the elite: the handicap for each unit of log merit that a mode is behind (up to
+#: a factor), for each front that lies before a trial's, and for being beyond the limit.
+_MODE_HANDICAP, _FARTHEST_BEHIND, _FRONT_HANDICAP, _BEYOND_HANDICAP = 6, 3, 1.5, 0.7
+_FRONTS = 3
+#: The weight of a linear trend in each surrogate. Log cost is nearly linear in the features.
+_METRIC_TREND, _COST_TREND = 0.05, 30
+#: Stands for 0 in a logarithm or a divisor.
+TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,8 @@ class Search:
     ) -> None:
         self.space, self.view, self._rng, self._most_rounds = space, view, rng, most_rounds
         self.trials: list[Trial] = []
-        self._has_ladder = False
+        #: Points from silence to much talk, once the protocol's own keys have been scanned.
+        self.ladder: set[tuple[int, ...]] = set()
 
     def entries(self, stage: int, survivors: int) -> Array:
         """The first points of a stage."""
@@ -99,17 +110,20 @@ class Search:
     def is_gaining(self, stage: int, latest: int) -> bool:
         """Whether the latest trials have brought a clearly better setting."""
         trials = self.of_stage(stage)
-        (now, *_), (before, *_) = (
-            [*w, *b, None] for w, b in map(self.sides, (trials, trials[:-latest]))
-        )
-        if now is None or before is None or self.keeps_to_limit(now) != self.keeps_to_limit(before):
-            return now is not None
-        by_cost = self.keeps_to_limit(now) == (self.view.target is not None)
-        return (
-            now.cost < _CLEAR_GAIN * before.cost
-            if by_cost
-            else now.metric < _CLEAR_GAIN * before.metric
-        )
+        now, before = self._leader(trials), self._leader(trials[:-latest])
+        if now is None:
+            return False
+        if before is None or self.keeps_to_limit(now) != self.keeps_to_limit(before):
+            return True
+        # Cost is what is left to gain once a target is met, and until a budget is.
+        if self.keeps_to_limit(now) == (self.view.target is not None):
+            return now.cost < _CLEAR_GAIN * before.cost
+        return now.metric < _CLEAR_GAIN * before.metric
+
+    def _leader(self, trials: list[Trial]) -> Trial | None:
+        """The best within the limit, or else the nearest to it."""
+        within, beyond = self.sides(trials)
+        return next(iter(within + beyond), None)
 
     def elite(self, stage: int, count: int) -> list[Trial]:
         """The trials nearest to the answer, in each mode. Further fronts add variety."""
@@ -118,10 +132,11 @@ class Search:
             modes[self.space.mode(trial.point)].append(trial)
         ranked, best = [], self._merit(self.of_stage(stage))
         for left in modes.values():
-            behind = 6 * math.log(min(self._merit(left) / best, 3)) if best < math.inf else 0
-            for depth in range(3):
+            behind = min(self._merit(left) / best, _FARTHEST_BEHIND) if best < math.inf else 1
+            for depth in range(_FRONTS):
                 for beyond, side in enumerate(self.sides(left)):
-                    handicap = behind + 1.5 * depth + 0.7 * beyond
+                    handicap = _MODE_HANDICAP * math.log(behind) + _FRONT_HANDICAP * depth
+                    handicap += _BEYOND_HANDICAP * beyond
                     ranked += [(place + handicap, each) for place, each in enumerate(side)]
                     left = [each for each in left if each not in side]
         return [each for _, each in sorted(ranked, key=lambda it: it[0])[:count]]
@@ -130,16 +145,15 @@ class Search:
         """The least cost, or with a budget the least metric, within the limit."""
         within = [each for each in trials if self.keeps_to_limit(each)]
         figures = (each.metric if self.view.target is None else each.cost for each in within)
-        return min(figures, default=math.inf) or 1e-300
+        return min(figures, default=math.inf) or TINY
 
     def proposals(self, stage: int, count: int) -> Array:
         """New points to try, fewer if few promise anything."""
-        if not self._has_ladder and self.trials:
-            self._has_ladder, closest = (
-                True,
-                min(self.trials, key=lambda each: each.metric * 1.02 ** self.oddity(each)),
-            )
-            return self._untried(self.space.ladder(np.array(closest.point, int)), stage)
+        if not self.ladder and self.trials:
+            closest = min(self.trials, key=lambda t: t.metric * _ODDITY_PRICE ** self.oddity(t))
+            points = self.space.ladder(np.array(closest.point, int))
+            self.ladder = {*map(tuple, points.tolist())}
+            return self._untried(points, stage)
         parents = np.array([each.point for each in self.elite(stage, _PARENTS)], int)
         within, _ = self.sides(self.of_stage(stage))
         if not parents.size or (within and self.view.target is not None and not within[0].cost):
@@ -168,20 +182,20 @@ class Search:
         metrics = np.array([self._cautious(each) for each in trials])
         costs = np.array([each.cost for each in trials])
         least = min(each.metric for each in within or self.of_stage(stage))
-        reference = (view.target if within else None) or least or 1e-300
-        excess = np.arcsinh(np.log(np.maximum(metrics, 1e-300) / reference) / _CLOSE)
+        reference = (view.target if within else None) or least or TINY
+        excess = np.arcsinh(np.log(np.maximum(metrics, TINY) / reference) / _CLOSE)
         excess = excess.clip(-_FARTHEST, _FARTHEST)
-        metric, paid = Surrogate(known, excess, 0.05).predict(features), costs > 0
+        metric, paid = Surrogate(known, excess, _METRIC_TREND).predict(features), costs > 0
         if not paid.any() or (view.target is not None and not within):
             return _CLOSE * expected_gain(0, *metric)[None]
         logs = np.log(np.where(paid, costs, np.inf))
-        cost = Surrogate(known[paid], logs[paid], 30).predict(features)
+        cost = Surrogate(known[paid], logs[paid], _COST_TREND).predict(features)
         if view.target is not None:
             level = math.log(within[0].cost)
             gain = np.minimum(expected_gain(level, *cost), _LONGEST_STEP)
             direct = gain * chance_below(0, *metric)
         else:
-            level = math.log(view.budget or 1e-300)
+            level = math.log(view.budget or TINY)
             direct = chance_below(level, *cost) * (
                 _CLOSE * expected_gain(0, *metric) if within else 1
             )

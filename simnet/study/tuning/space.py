@@ -91,6 +91,8 @@ class Space:
         self.kind, self._steps, self._from_step = kind, world.steps, world.from_step
         fields, self._drifts = kind.model_fields, world.source.drifts
         self._kept = kept
+        #: The keys of other sections that the user has chosen values for.
+        self.outside = {key: each for key, each in chosen.items() if not key.startswith(_KEY)}
         values = {_KEY + key: each for key, each in kind.tunable_for(world.model).items()}
         values |= {
             key: each
@@ -217,7 +219,8 @@ class Space:
             protocol["codec"] = (
                 "float64" if exact else {"kind": values["codec"], "bits": values["bits"]}
             )
-        return {"protocol": protocol} | {key: value for key, value in values.items() if "." in key}
+        keys = [key for key in values if key.startswith(_KEY) or key in self.outside]
+        return {"protocol": protocol} | {key: values[key] for key in keys}
 
 
 def _schedule(values: Mapping[str, Any], steps: int) -> dict[str, Any]:

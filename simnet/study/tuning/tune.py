@@ -12,15 +12,15 @@ from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document, ScenarioLike
 from simnet.scenario.keys import digest
-from simnet.schema.errors import InputError
+from simnet.schema.errors import InputError, listed
 from simnet.study.execute import DEFAULT_FOLDER, CellsFailed, Options, execute
 from simnet.study.folder import refuse_unless_free
 from simnet.study.identity import identity
 from simnet.study.limits import check_view
 from simnet.study.opening import axes_of, open_document, refuse_repeats
 from simnet.study.tuning import answer
-from simnet.study.tuning.confirm import confirm
-from simnet.study.tuning.field import Field, base_cell, kinds_of, listed_values
+from simnet.study.tuning.confirm import confirm, is_lucky, without_idle_keys
+from simnet.study.tuning.entrants import Entrants, base_cell, kinds_of, listed_values
 from simnet.study.tuning.race import Race
 from simnet.study.tuning.trials import Trials, changed
 
@@ -28,6 +28,12 @@ _FIXED_DATA = (
     "The data are the same in every replicate, so the search has seen the rows that confirm it. "
     "A setting with few bits may suit only these rows."
 )
+_LUCKY_DIGITS = (
+    "With {}, the {} is below the pooled one, which few bits can do by hitting the digits of Θ. "
+    "The search chose on other values of Θ; tried.csv has the figures to expect there."
+)
+#: The search's part of the progress bar.
+_SEARCHING = 0.9
 
 
 def tune(
@@ -75,25 +81,39 @@ def tune(
         metric or plot.y, minimize or (plot.x if plot.x in COSTS else "bytes"), target, budget
     )
     check_view([cell], document, view)
-    field = Field(document, cell, kinds_of(names, document, plugins), chosen, view.metric)
-    if field.refusals and (names or not field.spaces):
-        raise field.refusals[0]
-    kinds = [space.kind.kind for space in field.spaces]
+    entrants = Entrants(document, cell, kinds_of(names, document, plugins), chosen, view.metric)
+    if entrants.refusals and (names or not entrants.spaces):
+        raise entrants.refusals[0]
+    entrants.check_cost(view.cost, cell.replicates, run)
+    kinds = [space.kind.kind for space in entrants.spaces]
     question = digest(identity(cell), cell.replicates, repr(view), kinds, cell.keys.of(chosen))
     if run.out not in (None, DEFAULT_FOLDER) and not run.force:
         refuse_unless_free(Path(run.out or ""), question, run.say)
     return _search(
-        changed(document, {"replicates": cell.replicates}), cell, field, view, run, question
+        changed(document, {"replicates": cell.replicates}),
+        cell,
+        entrants,
+        view,
+        run,
+        question,
+        plugins,
     )
 
 
 def _search(
-    document: Document, cell: Cell, field: Field, view: View, options: Options, question: str
+    document: Document,
+    cell: Cell,
+    entrants: Entrants,
+    view: View,
+    options: Options,
+    question: str,
+    plugins: Sequence[str | Path],
 ) -> Results:
-    searching = replace(options, progress=lambda share: options.progress(0.9 * share))
-    race = Race(field.lean, cell, field.spaces, view, searching)
+    searching = replace(options, progress=lambda share: options.progress(_SEARCHING * share))
+    race = Race(entrants.lean, cell, entrants.spaces, view, searching)
     race.run()
-    confirmed = confirm(race, Trials(field.lean, range(cell.replicates), searching), view)
+    trials = Trials(entrants.lean, range(cell.replicates), searching)
+    confirmed = confirm(race, trials, view)
     notes = [
         f"Left out {search.space.kind.kind}, of which no setting ran: {race.problems[search][0]}"
         for search in race.searches
@@ -113,14 +133,22 @@ def _search(
         answer.tidied(each, expand(changed(document, each), False, builder)[0])
         for each in confirmed.values()
     ]
+    settings = without_idle_keys(settings, trials, view)
 
     def complete(results: Results) -> Mapping[str, str]:
-        for note in notes:
+        summary = results.record.summary
+        lucky = [
+            kind
+            for row, kind in enumerate(summary["protocol"])
+            if is_lucky({name: each[[row]] for name, each in summary.items()}, view.metric)
+        ]
+        for note in notes + [_LUCKY_DIGITS.format(listed(lucky), view.metric)] * bool(lucky):
             results.notes.append(note)
             options.say(note)
-        results.manifest["question"] = question
-        return answer.complete(results, document, settings, race)
+        return answer.complete(results, document, settings, race, plugins)
 
     sweep = answer.as_sweep(document, settings)
-    ending = replace(options, progress=lambda share: options.progress(0.9 + 0.1 * share))
-    return execute(sweep, expand(sweep, True, builder), ending, view, complete)
+    ending = replace(
+        options, progress=lambda share: options.progress(_SEARCHING + (1 - _SEARCHING) * share)
+    )
+    return execute(sweep, expand(sweep, True, builder), ending, view, complete, question)

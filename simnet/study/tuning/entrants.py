@@ -14,13 +14,20 @@ from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document
 from simnet.schema.errors import InputError, suggest
 from simnet.schema.ranges import Values
+from simnet.study.execute import Options
 from simnet.study.opening import plugin_module
 from simnet.study.plugin_check import check_plugins
 from simnet.study.tuning.space import Changes, Space
-from simnet.study.tuning.trials import changed
+from simnet.study.tuning.trials import Trials, changed
 
 #: Between them they accept any data and graph.
 _STAND_INS = ("tree", "newton", {"kind": "push_sum", "rounds": 1})
+#: The keys without which a cost is 0.
+_PRICES = {
+    "joules": "link.preset to a radio, or link.joules_per_byte_sent",
+    "cost": "link.cost_per_message or link.cost_per_byte",
+    "lag": "link.latency or link.bandwidth",
+}
 
 
 def _needs_whole_run(metric: str) -> bool:
@@ -93,7 +100,7 @@ def _as_number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-class Field:
+class Entrants:
     """`spaces` has one for each protocol that can run. `chosen` limits keys to some values."""
 
     def __init__(
@@ -111,10 +118,13 @@ class Field:
         self._metric, self._builder, world = metric, Builder(), base_cell(self.lean).world
         self.spaces: list[Space] = []
         self.refusals: list[InputError] = []
+        #: Valid settings that talk: one for each protocol, and for each chosen value.
+        self._examples: list[Changes] = []
         for space in (Space(kind, world, _kept(document, kind), chosen) for kind in kinds):
             built = list(self._built(space, {}))
-            if cells := [each for each in built if isinstance(each, Cell)]:
-                check_plugins(cells[:1])
+            if valid := [each for each in built if not isinstance(each, InputError)]:
+                check_plugins([self._cell(valid[0])])
+                self._examples.append(valid[0])
                 self.spaces.append(space)
             elif isinstance(refusal := built[0], InputError):
                 self.refusals.append(refusal)
@@ -132,24 +142,39 @@ class Field:
         for value in values:
             refusals = []
             for built in (each for space in spaces for each in self._built(space, {key: value})):
-                if isinstance(built, Cell):
+                if not isinstance(built, InputError):
+                    self._examples.append(built)
                     break
                 refusals.append(built)
             else:
                 raise refusals[0]
 
-    def _built(self, space: Space, changes: Changes) -> Iterator[Cell | InputError]:
+    def check_cost(self, cost: str, replicates: int, options: Options) -> None:
+        """Where talk is free, any setting would do. It uses a replicate after the scenario's."""
+        if cost in ("bytes", "messages"):
+            return
+        trials = Trials(self.lean, range(replicates, replicates + 1), options, sketch=True)
+        summaries = trials.run([trials.cell(each) for each in self._examples])
+        costs = [each[cost][0] for each in summaries if isinstance(each, dict) and each["bytes"][0]]
+        if costs and not any(costs):
+            remedy = f"Set {_PRICES[cost]}, or minimize" if cost in _PRICES else "Minimize"
+            problem = f"{cost} is 0 whatever is sent. {remedy} another column."
+            raise InputError(problem, place="--minimize")
+
+    def _cell(self, changes: Changes) -> Cell:
+        return expand(changed(self.lean, changes), sweep=False, builder=self._builder)[0]
+
+    def _built(self, space: Space, changes: Changes) -> Iterator[Changes | InputError]:
         scan = space.scan(np.random.default_rng(0))
         for point in [*scan, *space.ladder(scan[0])[1:3]]:
             try:
-                document = changed(self.lean, space.changes(point) | changes)
-                (cell,) = expand(document, sweep=False, builder=self._builder)
+                cell = self._cell(setting := space.changes(point) | changes)
                 if (
                     _needs_whole_run(self._metric)
                     and cell.scenario.protocol.last_round() is not None
                 ):
                     problem = f"talks only once all samples are in, so it has no {self._metric}."
                     raise InputError(f"{space.kind.kind} {problem}")
-                yield cell
+                yield setting
             except InputError as error:
                 yield InputError(error.problem, *error.key)
