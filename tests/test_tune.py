@@ -36,7 +36,7 @@ def test_it_finds_the_best_of_a_grid_that_it_is_held_to():
     grid = {"protocol.period": [10, 20, 40, 50, 100], "protocol.rounds": [1, 2, 3, 5]}
     fixed = {"protocol.codec": "float32", "protocol.growth": 1, "protocol.start": None}
     fixed |= {"protocol.stop": None, "protocol.blend": False, "protocol.chebyshev": False}
-    question = {"target": 0.085, "metric": "average_error", "vary": grid, "set": fixed}
+    question = {"target": 0.08, "metric": "average_error", "vary": grid, "set": fixed}
     swept, tuned = simnet.sweep(ring(), **question), tune(protocols="consensus", **question)
     assert 0 < tuned.best.bytes == swept.best.bytes
     assert set(tuned.tried.bytes) <= set(swept.summary.bytes)
