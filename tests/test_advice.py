@@ -49,6 +49,7 @@ def test_silence_is_no_answer_for_agents_without_rows(target):
 def test_each_problem_has_its_own_floor_and_is_named_once(key, values, target, best):
     results = tune(target=target, vary={key: values})
     assert results.best[key] == best
+    assert results.tried.query(f"error <= {target}").settings.str.endswith(f"= {best}").all()
     assert results.finding.count(f"{key.partition('.')[2]} = ") == 1
 
 
@@ -81,7 +82,14 @@ def test_it_pays_nothing_where_nothing_arrives():
     assert tune(set={"link.loss": 1}, budget=1000).best.bytes == 0
 
 
-def test_the_closest_to_a_target_out_of_reach_is_no_noisy_minimum():
+def test_the_closest_to_a_target_out_of_reach_is_no_noisy_minimum(monkeypatch):
+    figures = Race._figures
+
+    def flattering_silence(race, summary, *rest):
+        metric, cost, margin = figures(race, summary, *rest)
+        return metric if cost else metric / 3, cost, margin
+
+    monkeypatch.setattr(Race, "_figures", flattering_silence)
     row = tune(target=0.01).summary.iloc[0]
     assert row.error == pytest.approx(row.pooled_error, rel=0.05)
     lone = tune(target=0.01, set={"graph": {"kind": "complete", "agents": 1}}).summary.iloc[0]
