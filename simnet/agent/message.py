@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from simnet.agent.codecs import FLOAT64, Codec
+from simnet.agent.codecs import FLOAT64, Codec, with_exact_ties
 from simnet.agent.filters import Filter
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
@@ -87,7 +87,7 @@ class Layout:
         if self.exact:
             return numbers
         parts = [
-            codec.round(_with_exact_ties(numbers[rows], codec))
+            codec.round(with_exact_ties(numbers[rows], codec))
             if chance is None
             else codec.round_at_random(numbers[rows], chance[rows])
             for rows, codec in self._rounded
@@ -124,18 +124,6 @@ class Layout:
 
     def _join(self, fields: list[Any]) -> Any:
         return getattr(self._container, "_make", tuple)(fields) if self._container else fields[0]
-
-
-def _with_exact_ties(numbers: Array, codec: Codec) -> Array:
-    """Without their last 16 bits, which depend on the order in which a transport adds.
-
-    Means of whole numbers often fall halfway between two levels, where those bits would decide.
-    """
-    if codec.size(len(numbers)) > 4 * len(numbers) + 2:  # It may keep some of them.
-        return numbers
-    bits = np.asarray(numbers, float).view(np.int64) + 2**15
-    bits &= -(2**16)
-    return bits.view(float)
 
 
 def on_numbers(function: Callable[[Array], Array], field: Any) -> Any:
