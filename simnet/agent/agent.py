@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from simnet.agent import masks
 from simnet.agent.chance import Chance
 from simnet.agent.codecs import FLOAT64
 from simnet.agent.experiment import Experiment
@@ -337,11 +338,9 @@ class Agent:
                 hop, passed, None if talks is None else talks[hop.senders]
             )
             if heard:
-                totals[:, hop.listeners] += np.add.reduceat(_or_zero(heard), hop.starts, axis=1)
+                totals[:, hop.listeners] += hop.by_listener(np.add, _or_zero(heard))
                 if talks is not None:
-                    some = heard.arrived is None or np.logical_or.reduceat(
-                        heard.arrived, hop.starts
-                    )
+                    some = heard.arrived is None or hop.by_listener(np.logical_or, heard.arrived)
                     talks[hop.listeners] |= some
         total = None
         if self.is_root:
@@ -509,4 +508,4 @@ class Agent:
 
 
 def _or_zero(heard: Heard) -> Array:
-    return heard.numbers if heard.arrived is None else np.where(heard.arrived, heard.numbers, 0)
+    return heard.numbers if heard.arrived is None else masks.where(heard.arrived, heard.numbers)

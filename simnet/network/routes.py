@@ -103,3 +103,11 @@ class Hop(NamedTuple):
     def of_senders(self, own: Array) -> Array:
         """From an axis over agents to one over outgoing links."""
         return own if own.shape[-2] == 1 else own.take(self.senders, axis=-2)
+
+    def by_listener(self, join: np.ufunc, incoming: Array) -> Array:
+        """From an axis over incoming links to one over listeners. `reduceat` is the slow way."""
+        if len(self.starts) == incoming.shape[-2]:
+            return incoming
+        if len(self.starts) == 1:
+            return join.reduce(incoming, axis=-2, keepdims=True)
+        return join.reduceat(incoming, self.starts, axis=-2)

@@ -1,5 +1,6 @@
 """Who can talk to whom."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from simnet.schema.base import MAX_AGENTS, Array, Kind
 from simnet.schema.errors import InputError, listed, suggest
+from simnet.schema.kernels import In3, Indices, Out3, compiles, kernel, lanes
 
 MAX_LINKS = 20_000_000
 
@@ -26,6 +28,16 @@ def places_of_each(labels: Array, count: int) -> list[Array]:
     """For each of the labels 0 to count − 1, where it stands, in rising order."""
     ends = np.cumsum(np.bincount(labels, minlength=count))
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+@kernel
+def _add_by_receiver(receiver: Indices, per_link: In3, sums: Out3) -> None:
+    """Only ever compiled."""
+    for i in range(len(sums)):
+        for link in lanes(0, len(receiver)):
+            agent = np.uint64(receiver[link])
+            for b in lanes(0, sums.shape[2]):
+                sums[i, agent, b] += per_link[i, link, b]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +118,12 @@ class Topology:
 
     def sum_incoming(self, per_link: Array) -> Array:
         """From (..., links, replicates) to (..., agents, replicates)."""
+        *leading, links, replicates = per_link.shape
+        if compiles() and links == self.links and per_link.size:
+            sums = np.zeros((math.prod(leading), self.agents, replicates))
+            given = np.ascontiguousarray(per_link, float).reshape(-1, links, replicates)
+            _add_by_receiver(np.ascontiguousarray(self.receiver), given, sums)
+            return sums.reshape(*leading, self.agents, replicates)
         if self.agents * self.links <= 10_000 and np.isfinite(per_link.sum()):  # 0 × ∞ is NaN.
             return (1.0 * (self.receiver == np.arange(self.agents)[:, None])) @ per_link
         first = np.moveaxis(per_link, -2, 0)

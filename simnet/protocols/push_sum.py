@@ -1,6 +1,7 @@
 import numpy as np
 
 from simnet.agent.agent import Agent
+from simnet.agent.masks import where
 from simnet.agent.transport import Process
 from simnet.estimation.packing import positions
 from simnet.protocols.parts.memory import Forgetful, Memory
@@ -29,19 +30,19 @@ class PushSum(Forgetful):
     def run(self, agent: Agent) -> Process:
         diagonal = positions(agent.outputs, agent.features).diagonal()
         memory = Memory(agent, self.forgetting)
+        share = 1 / (agent.out_degree + 1)
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             state = usable = own.packed
             given, faintest = np.zeros_like(state), _FAINTEST * state[diagonal].sum(axis=0)
             heard = agent.on_links(given)
             for _ in range(self.rounds):
-                state = state / (agent.out_degree + 1)
-                given = given + state
+                state = state * share
+                given += state
                 inbox = yield from agent.exchange(given)
-                latest = (
-                    inbox.value if agent.reliable else np.where(inbox.arrived, inbox.value, heard)
-                )
-                state, heard = state + agent.sum_over_links(latest - heard), latest
+                latest = inbox.value if agent.reliable else where(inbox.arrived, inbox.value, heard)
+                growth, heard = np.subtract(latest, heard, out=heard), latest
+                state += agent.sum_over_links(growth)
                 has_mass = state[diagonal].sum(axis=0) >= faintest
-                usable = np.where(has_mass, state, usable)
+                usable = state if has_mass.all() else where(has_mass, state, usable)
             agent.publish(own.like(usable))
