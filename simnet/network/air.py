@@ -84,6 +84,16 @@ class Air:
             check_time(self.deadline)
         return Transmissions(framing, fate, self._width, step, checkpoint, begins)
 
+    def open_rounds(self, framing: Framing, due: int, rounds: int) -> tuple[Fate, Array]:
+        """The fates and deadlines of several exchanges in a row, which the caller places."""
+        fate, ends = self._channel.fates(framing, self._opened, rounds), np.full(rounds, NEVER)
+        self._opened = self._opened + rounds
+        if self.network.has_deadlines:
+            self.deadline = max(self.deadline, due) + rounds * framing.timeout
+            check_time(self.deadline)
+            ends = self.deadline - framing.timeout * np.arange(rounds - 1, -1, -1)
+        return fate, ends
+
     def open_lone(self, link: int, size: int, step: int, checkpoint: int) -> Transmissions:
         """One message outside any operation. It has no deadline."""
         route, number = self._lone.get(link) or (Route.single(self.network.topology, link), 0)

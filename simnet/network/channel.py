@@ -17,7 +17,8 @@ class Fate:
     """The course of one message on each link of a route, counted from when it starts.
 
     `sent` and `heard` have the axes (frames, attempts, links, replicates). `hold` is how long the
-    link is busy, and `delay` how long until the last frame has arrived, or NEVER.
+    link is busy, and `delay` how long until the last frame has arrived, or NEVER. For several
+    rounds, an axis over them comes before the links, wherever they differ.
     """
 
     sent: Array
@@ -59,31 +60,41 @@ class Channel:
             self._certain[framing] = self._draw(framing, message)
         return self._certain[framing]
 
+    def fates(self, framing: Framing, first: int | Array, rounds: int) -> Fate:
+        """Those of several messages in a row."""
+        if not (self._table.lossy and self._table.link.burst):
+            numbers = first + np.arange(rounds)[:, None, None] if self._table.random else first
+            return self.fate(framing, numbers)
+        each = (vars(self.fate(framing, first + k)).values() for k in range(rounds))
+        parts = (np.broadcast_arrays(*part) for part in zip(*each, strict=True))
+        return Fate(*(np.stack(part, axis=-3) for part in parts))
+
     def _draw(self, framing: Framing, message: int | Array) -> Fate:
         table, route = self._table, framing.route
         links = route.index
         keys = self._keys[links] if table.random else np.empty((len(route.links), 1))
-        sent = np.zeros((len(framing.payload), framing.attempts, *keys.shape), bool)
-        heard = np.zeros_like(sent)
+        shape = (*getattr(message, "shape", ())[:-2], *keys.shape)
+        sent, heard = np.zeros((2, len(framing.payload), framing.attempts, *shape), bool)
         hold: Array = np.zeros((len(keys), 1), np.int64)
-        delay = hold
+        delay = arrival = hold
         for frame, (slot, flight) in enumerate(zip(framing.slot, framing.flight, strict=True)):
             if table.jitter:
                 survival = 1 - uniform(keys, position(message, frame, 0, DELAY))
                 flight = flight + np.rint(-table.jitter * np.log(survival)).astype(np.int64)
-            trying = np.ones(keys.shape, bool)
-            arrival: Array | int = NEVER
+            trying = np.ones(shape, bool)
             for attempt in range(framing.attempts):
                 at = position(message, frame, attempt, FRAME)
                 sent[frame, attempt] = trying
                 got = heard[frame, attempt] = self._passes(trying, keys, links, at, FRAME)
-                arrival = np.minimum(arrival, np.where(got, hold + flight, NEVER))
+                lands = ~got * np.int64(NEVER)  # np.where is slow on a mask without pattern.
+                np.maximum(lands, np.minimum(hold + flight, NEVER), out=lands)
+                arrival = np.minimum(arrival, lands, out=lands) if attempt else lands
                 hold = hold + (slot * trying if attempt else slot)
                 if attempt + 1 < framing.attempts or (attempt and table.link.burst):
                     trying = trying & ~self._passes(got, keys, links, at + ACK, ACK)
                     if not trying.any():
                         break
-            delay = np.maximum(delay, arrival)
+            delay = np.maximum(delay, arrival) if frame else arrival
         return Fate(sent, heard, hold, delay)
 
     def _passes(

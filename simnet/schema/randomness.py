@@ -1,10 +1,12 @@
 """Every random number comes from the seed and a purpose, never from global state."""
 
 from enum import IntEnum
+from typing import Annotated
 
 import numpy as np
 
 from simnet.schema.base import Array
+from simnet.schema.kernels import Out1, inlined, kernel, lanes
 
 
 class Purpose(IntEnum):
@@ -24,6 +26,7 @@ def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(sequence))
 
 
+@inlined
 def _scramble(state: Array) -> Array:
     """The output function of SplitMix64 (Steele, Lea and Flood), in place."""
     state ^= state >> np.uint64(30)
@@ -45,7 +48,11 @@ def stream_keys(seed: int, purpose: Purpose, count: int, replicates: range) -> A
 
 def substreams(keys: Array, number: int | Array) -> Array:
     """The key of the stream with this number within each key's."""
-    return _scramble(keys + np.array(number, np.uint64, ndmin=1) * _GAMMA)
+    return _scramble(_advanced(keys, number))
+
+
+def _advanced(keys: Array, steps: int | Array) -> Array:
+    return np.add(keys, np.array(steps, np.uint64, ndmin=1) * _GAMMA, order="C")
 
 
 def uniform(keys: Array, position: int | Array) -> Array:
@@ -54,6 +61,13 @@ def uniform(keys: Array, position: int | Array) -> Array:
     Reading by position makes a draw independent of the order of events, so that both engines see
     the same losses and delays.
     """
-    bits = substreams(keys, position)
-    bits >>= np.uint64(11)
-    return bits.view(np.int64) * 2.0**-53
+    states = _advanced(keys, position)
+    numbers = np.empty(states.shape)
+    _as_uniform(states.ravel(), numbers.ravel())
+    return numbers
+
+
+@kernel
+def _as_uniform(states: Annotated[Array, "uint64", 1, False], numbers: Out1) -> None:
+    for b in lanes(0, len(states)):
+        numbers[b] = np.int64(_scramble(states[b]) >> np.uint64(11)) * 2.0**-53
