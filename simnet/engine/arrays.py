@@ -4,10 +4,10 @@ One simpy process stands for all agents. The environment's time is the step of t
 the agents' own times differ, and may run far ahead of it.
 """
 
-from collections.abc import Hashable, Sequence
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import islice
+from functools import partial, reduce
 
 import numpy as np
 import simpy
@@ -17,8 +17,9 @@ from simnet.agent.message import Layout
 from simnet.agent.transport import Heard, Wait
 from simnet.engine.ledger import Ledger, stackable
 from simnet.engine.mixing import Mixing
+from simnet.engine.rounds import Timer
 from simnet.engine.simulated import SimulatedTransport
-from simnet.engine.traffic import Stack
+from simnet.engine.traffic import Stack, Totals
 from simnet.estimation.sums import Sums
 from simnet.network.air import Air, Transmissions, check_time
 from simnet.network.framing import Framing
@@ -29,8 +30,12 @@ from simnet.schema.units import NEVER
 _REMEMBERED_NUMBERS = 5_000_000
 #: The objects that hold a timing take as much memory as this many of those numbers.
 _NUMBERS_IN_A_TIMING = 100
+#: And the totals of any number of rounds as much as this many for each link.
+_NUMBERS_IN_TOTALS = 4
 #: Rounds wait to be mixed with a flag for each message, until they take this many bytes.
 _UNMIXED_BYTES = 2**26
+#: Rounds are timed together while their messages are few enough to stay in the cache.
+_MESSAGES_AT_ONCE = 2**16
 
 
 @dataclass(eq=False)
@@ -43,7 +48,7 @@ class _Timing:
 
     ready: Array
     free: Array
-    following: dict[Hashable, tuple["_Timing", list[Stack]]] = field(default_factory=dict)
+    following: dict[Hashable, tuple["_Timing", list[Totals]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.earliest, self.latest = int(self.ready.min()), int(self.ready.max())
@@ -59,6 +64,7 @@ class ArrayTransport(SimulatedTransport):
         air = Air(network, world.seed, replicates, width, partial(ledger.add, columns))
         super().__init__(slice(0, world.agents), columns, simpy.Environment(), air, world.step_time)
         self._network, self._ledger, self._mixing = network, ledger, mixing
+        self._timer = Timer(air) if Timer.suits(air) else None
         self._ready: Array = np.zeros((world.agents, width), np.int64)
         repeats = network.table.link.medium.repeats and not (
             network.has_deadlines or network.random
@@ -112,14 +118,14 @@ class ArrayTransport(SimulatedTransport):
             return None
         framing, weights = self._framing(route, layout), self._network.weights
         if talks is None and not self._network.has_deadlines:
-            for _ in range(0 if self._replayed(framing, rounds) else rounds):
-                self._round(framing, None)
+            if rounds and not self._replayed(framing, rounds):
+                deque(self._rounds(framing, rounds, None), maxlen=0)
             return self._mixing.mixed(value, layout, weights, rounds)
         talks = None if talks is None else route.hops[0].of_senders(talks)
         most = max(1, _UNMIXED_BYTES // (len(route.links) * self._ready.shape[1] + 500))
         for done in range(0, rounds, most):
             count = min(most, rounds - done)
-            arrived = [self._round(framing, talks).arrival < NEVER for _ in range(count)]
+            arrived = np.concatenate(list(self._rounds(framing, count, talks)))
             value = self._mixing.mixed(value, layout, weights, count, arrived)
         return value
 
@@ -138,8 +144,11 @@ class ArrayTransport(SimulatedTransport):
         return self.air.open(framing, self.step, self.due, self.checkpoint, self.only)
 
     def _cross(self, sent: Transmissions, hop: Hop, talks: Array | None) -> None:
+        if self._timer:
+            self._timer.hop(sent, hop.incoming, self._ready, talks, self.only)
+            return
         known = self.air.transmit(sent, hop.outgoing, self._ready.take(hop.senders, axis=0), talks)
-        latest = np.maximum.reduceat(known, hop.starts)
+        latest = hop.by_listener(np.maximum, known)
         if sent.begins is None:
             check_time(int(latest.max()))
         latest = latest if self.only is None else latest * self.only
@@ -151,27 +160,58 @@ class ArrayTransport(SimulatedTransport):
             self._cross(sent, hop, talks)
         return sent
 
+    def _rounds(self, framing: Framing, rounds: int, talks: Array | None) -> Iterator[Array]:
+        """Time and charge them, and give what arrived (rounds, links, replicates) in parts."""
+        if talks is None and self._timer:
+            for stack in self._stacks(framing, rounds):
+                self._ledger.charge(stack, self.checkpoint, self.part[1])
+                yield stack.delivered
+        else:
+            yield from (self._round(framing, talks).arrival[None] < NEVER for _ in range(rounds))
+
+    def _stacks(self, framing: Framing, rounds: int) -> Iterator[Stack]:
+        """Rounds in which all talk."""
+        self._go_live(self._origin)
+        size = stackable(framing, self._ready.shape[1]) or 1
+        if self._timer and self._network.random:
+            messages = len(framing.queue) * self._ready.shape[1]
+            size = min(size, -(-_MESSAGES_AT_ONCE // messages))
+        for done in range(0, rounds, size):
+            count = min(size, rounds - done)
+            if self._timer:
+                yield self._timer.rounds(framing, count, self._ready, self.step, self.due)
+            else:
+                yield Stack.of([self._round(framing, None) for _ in range(count)])
+
     def _replayed(self, framing: Framing, rounds: int) -> bool:
         """Charge for operations in which all talk, if their timing is known or worth keeping."""
         timing, origin, key = self._timing, self._origin, (framing, rounds)
         if timing is None:
             return False
         if key not in timing.following:
-            self._room -= rounds * framing.slot.size * framing.attempts * timing.ready.shape[1]
-            self._room -= _NUMBERS_IN_A_TIMING
+            whole = rounds * framing.slot.size * framing.attempts * timing.ready.shape[1]
+            brief = _NUMBERS_IN_TOTALS * len(framing.queue) * timing.ready.shape[1]
+            keeps_times = whole + _NUMBERS_IN_A_TIMING < self._room
+            self._room -= (whole if keeps_times else brief) + _NUMBERS_IN_A_TIMING
             if self._room <= 0:
                 return False
-            timing.following[key] = self._from_time_zero(framing, rounds)
-        (self._timing, stacks), self._origin = timing.following[key], origin
+            timing.following[key] = self._from_time_zero(framing, rounds, keeps_times)
+            self._timing, self._origin = timing, origin
+        following, stacks = timing.following[key]
+        if not isinstance(stacks[0], Stack) and self._ledger.needs_times(stacks[0], origin):
+            return False
+        self._timing = following
         for stack in stacks:
             self._ledger.repeat(stack, origin, self.checkpoint)
         return True
 
-    def _from_time_zero(self, framing: Framing, rounds: int) -> tuple[_Timing, list[Stack]]:
+    def _from_time_zero(
+        self, framing: Framing, rounds: int, keeps_times: bool
+    ) -> tuple[_Timing, list[Totals]]:
         self._go_live(0)
         log, step, self.air.log, self.step = self.air.log, self.step, lambda sent: None, 0
-        timed = (self._round(framing, None) for _ in range(rounds))
-        size = stackable(framing, 1) or 1
-        stacks = [Stack(list(islice(timed, size))) for _ in range(0, rounds, size)]
+        timed = self._stacks(framing, rounds)
+        stacks: list[Totals]
+        stacks = [*timed] if keeps_times else [reduce(Totals.__add__, map(Stack.totals, timed))]
         self.air.log, self.step = log, step
         return _Timing(self._ready, self.air.free), stacks

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from simnet.agent.experiment import Experiment
-from simnet.engine.traffic import COUNTERS, Stack
+from simnet.engine.traffic import COUNTERS, Stack, Totals
 from simnet.network.air import Transmissions
 from simnet.network.framing import Framing, LinkTable
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
 
 DIRECTIONS = ("peer", "uplink", "downlink")
+_MOST_REPEATS = 1000
 _STACKED_ROUNDS = 128
 _STACKED_ATTEMPTS = 2**22
 #: A stack this large ends with its phase, since cutting it at records would be slow.
@@ -38,7 +39,7 @@ class Ledger:
         self._by_link = np.zeros((checkpoints, len(COUNTERS), experiment.network.topology.links))
         self.landed = np.zeros((checkpoints, replicates), np.int64)
         self._waiting: dict[tuple[Framing, int, int, int], list[Transmissions]] = defaultdict(list)
-        self._repeats: dict[tuple[Stack, int], list[int]] = {}
+        self._repeats: dict[tuple[Totals, int], list[int]] = defaultdict(list)
         self._trace: list[tuple[int, dict[str, Array]]] | None = [] if experiment.trace else None
 
     def add(self, replicates: slice, sent: Transmissions) -> None:
@@ -51,54 +52,70 @@ class Ledger:
         if len(waiting) >= stackable(sent.framing, sent.arrival.shape[1]):
             self._settle(key)
 
-    def repeat(self, stack: Stack, offset: int, checkpoint: int) -> None:
+    def needs_times(self, totals: Totals, offset: int) -> bool:
+        """Whether it takes a whole `Stack` to place these."""
+        first = bisect_right(self._boundaries, offset + totals.first)
+        split = first != bisect_right(self._boundaries, offset + totals.last, first)
+        return split or self._trace is not None
+
+    def repeat(self, stack: Totals, offset: int, checkpoint: int) -> None:
         """Charge all replicates for a stack whose times count from `offset`."""
-        self._place(stack, offset, checkpoint, slice(0, self._replicates))
-        uses = self._repeats.setdefault((stack, checkpoint), [0, 0])
-        uses[0] += 1
-        uses[1] = offset
+        offsets = self._repeats[stack, checkpoint]
+        offsets.append(offset)
+        if len(offsets) == _MOST_REPEATS:
+            self._settle_repeats(stack, checkpoint)
 
     def close(self) -> None:
         for key in list(self._waiting):
             self._settle(key)
-        for (stack, checkpoint), (times, offset) in self._repeats.items():
-            self._spread(stack, offset, checkpoint, slice(0, self._replicates), times)
+        for stack, checkpoint in list(self._repeats):
+            self._settle_repeats(stack, checkpoint)
         for counters in (self._over_time, self._by_replicate, self._by_link):
             np.cumsum(counters, axis=0, out=counters)
         np.cumsum(self._over_time, axis=1, out=self._over_time)
         np.maximum.accumulate(self.landed, axis=0, out=self.landed)
 
+    def _settle_repeats(self, stack: Totals, checkpoint: int) -> None:
+        offsets, everyone = self._repeats.pop((stack, checkpoint)), slice(0, self._replicates)
+        self._place(stack, offsets, checkpoint, everyone)
+        self._spread(stack, offsets[-1], checkpoint, everyone, len(offsets))
+
     def _settle(self, key: tuple[Framing, int, int, int]) -> None:
         _, checkpoint, first, stop = key
-        stack = Stack(self._waiting.pop(key))
-        self._place(stack, 0, checkpoint, slice(first, stop))
-        self._spread(stack, 0, checkpoint, slice(first, stop), 1)
+        self.charge(Stack.of(self._waiting.pop(key)), checkpoint, slice(first, stop))
 
-    def _place(self, stack: Stack, offset: int, checkpoint: int, replicates: slice) -> None:
-        """Put each transmission in the record in which it starts."""
+    def charge(self, stack: Stack, checkpoint: int, replicates: slice) -> None:
+        self._place(stack, [0], checkpoint, replicates)
+        self._spread(stack, 0, checkpoint, replicates, 1)
+
+    def _place(self, stack: Totals, offsets: list[int], checkpoint: int, replicates: slice) -> None:
+        """Put each transmission in the record in which it starts, once for each offset."""
         bins = self._over_time[checkpoint, :, DIRECTIONS.index(stack.framing.route.direction)]
-        first = bisect_right(self._boundaries, offset + stack.first)
-        last = bisect_right(self._boundaries, offset + stack.last)
         share = replicates.stop - replicates.start
-        for record in range(first, last):
-            early = stack.before(self._boundaries[record] - offset) * share
-            bins[record] += early
-            bins[record + 1] -= early
-        bins[last] += stack.total * share
-        if self._trace is not None and replicates.start == 0:
-            self._trace.append(
-                (checkpoint, _trace_rows(stack, offset, self._step_time, self._table))
-            )
+        ending_in: dict[int, int] = {}
+        for offset in offsets:
+            first = bisect_right(self._boundaries, offset + stack.first)
+            last = bisect_right(self._boundaries, offset + stack.last, first)
+            for record in range(first, last):
+                assert isinstance(stack, Stack)
+                early = stack.before(self._boundaries[record] - offset) * share
+                bins[record] += early
+                bins[record + 1] -= early
+            ending_in[last] = ending_in.get(last, 0) + 1
+            if self._trace is not None and replicates.start == 0:
+                assert isinstance(stack, Stack)
+                rows = _trace_rows(stack, offset, self._step_time, self._table)
+                self._trace.append((checkpoint, rows))
+        for record, times in ending_in.items():
+            bins[record] += stack.total * (share * times)
 
     def _spread(
-        self, stack: Stack, offset: int, checkpoint: int, replicates: slice, times: int
+        self, stack: Totals, offset: int, checkpoint: int, replicates: slice, times: int
     ) -> None:
         route, share = stack.framing.route, replicates.stop - replicates.start
         direction = DIRECTIONS.index(route.direction)
         self._by_replicate[checkpoint, replicates, direction] += times * stack.by_replicate.T
-        width = stack.counts.shape[2]
-        by_link = stack.counts[..., 0] if width == 1 else stack.counts.sum(axis=2)
-        self._by_link[checkpoint][:, route.index] += by_link * float(times * share // width)
+        self._by_link[checkpoint][:, route.index] += stack.by_link(times * share // stack.width)
         landed = self.landed[checkpoint, replicates]
         np.maximum(landed, offset + stack.landed, out=landed)
 
