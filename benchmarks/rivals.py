@@ -1,6 +1,6 @@
 """What simnet is timed against. Usage: python rivals.py NAME ARGUMENT...
 
-Each does less than simnet on the same row: none keeps a ledger, and only two record any error.
+Each does less than simnet on the same row: none keeps a ledger, an interval or an average.
 """
 
 import sys
@@ -61,6 +61,86 @@ def numpy_script(
     print(record)
 
 
+def numpy_sweep(replicates):
+    """ring6's 5 periods × 6 stops. Cells share their samples, and a stop is a prefix."""
+    rng, theta = np.random.default_rng(0), np.array([[1.6, 0.8], [0.3, 0.3]])
+    shift = np.roll(np.eye(6), 1, axis=1)
+    mixing = np.linalg.matrix_power((np.eye(6) + shift + shift.T) / 3, 38)
+    records, stops = np.arange(20, 3001, 20), np.array([100, 200, 400, 800, 1620, 3000])
+
+    def errors(sums):
+        fits = np.linalg.solve(sums[..., :2], sums[..., 2:])
+        return np.linalg.norm(fits - theta, 2, axis=(-2, -1)).mean(axis=1)
+
+    for _ in range(replicates // 100):
+        # Axes: replicates, agents, blocks of five steps, steps, and x beside y.
+        samples = rng.standard_normal((100, 6, 600, 5, 4))
+        samples[..., :2] *= 3
+        samples[..., 2:] += samples[..., :2] @ theta
+        sums = (samples[..., :2].swapaxes(3, 4) @ samples).cumsum(axis=2)
+        at_records = sums[:, :, records // 5 - 1]
+        alone, curves = errors(at_records), [errors(at_records.sum(axis=1, keepdims=True))]
+        for period in (5, 10, 20, 50, 100):
+            latest = np.minimum(records, stops[:, None]) // period * period
+            seen, where = np.unique(np.maximum(latest, period), return_inverse=True)
+            copies = sums[:, :, seen // 5 - 1]
+            mixed = errors((mixing @ copies.reshape(100, 6, -1)).reshape(copies.shape))
+            curves.append(np.where(latest > 0, mixed[:, where], alone[:, None]))
+    print(curves[3][:, 4, -1].mean())
+
+
+def numpy_lms(replicates, steps, agents, taps, every):
+    """Adapt-then-combine LMS on a ring, with the pooled least-squares fit at each record."""
+    rng, step_size = np.random.default_rng(0), 0.3 / taps
+    truth, shift = rng.standard_normal(taps), np.roll(np.eye(agents), 1, axis=1)
+    mixing = (np.eye(agents) + shift + shift.T) / 3
+    theta, sums = np.zeros((replicates, agents, taps)), np.zeros((replicates, taps, taps + 1))
+    for _ in range(steps // every):
+        x = rng.standard_normal((replicates, every, agents, taps))
+        y = x @ truth + rng.standard_normal(x.shape[:3])
+        for t in range(every):
+            miss = y[:, t] - np.einsum("ran,ran->ra", theta, x[:, t])
+            theta = mixing @ (theta + (step_size * miss)[..., None] * x[:, t])
+        rows = np.concatenate([x, y[..., None]], axis=3).reshape(replicates, -1, taps + 1)
+        sums += rows[..., :taps].swapaxes(1, 2) @ rows
+        pooled = np.linalg.solve(sums[..., :taps] + 1e-9 * np.eye(taps), sums[..., taps:])[..., 0]
+        record = np.mean((theta - truth) ** 2), np.mean((pooled - truth) ** 2)
+    print(record)
+
+
+def simpy_consensus(steps):
+    """100 agents of degree 4 with 10 features: ten rounds every ten steps, a process a message."""
+    import networkx as nx
+    import simpy
+
+    env, rng = simpy.Environment(), np.random.default_rng(0)
+    graph = nx.random_regular_graph(4, 100, seed=1)
+    queues = {agent: {other: simpy.Store(env) for other in graph[agent]} for agent in graph}
+
+    def message(queue, sums):
+        yield env.timeout(0.001)
+        queue.put(sums)
+
+    def agent(me):
+        own = 0
+        for phase in range(10, steps + 1, 10):
+            yield env.timeout(phase - env.now)
+            samples = rng.standard_normal((10, 11))
+            samples[:, 10] += samples[:, :10].sum(axis=1)
+            state = own = own + samples[:, :10].T @ samples
+            for _ in range(10):
+                for other in graph[me]:
+                    env.process(message(queues[other][me], state))
+                for queue in queues[me].values():
+                    state = state + (yield queue.get())
+                state = state / 5
+            np.linalg.solve(state[:, :10], state[:, 10])
+
+    for me in graph:
+        env.process(agent(me))
+    env.run()
+
+
 def _ring_phases(replicates, steps, period):
     """The sums (7, 6) of six agents with a 2 × 2 Θ at each phase."""
     rng = np.random.default_rng(0)
@@ -107,7 +187,12 @@ def ns_py_ring(replicates, steps, period, rounds, loss_percent):
     env.run(env.process(agents()))
 
 
-def simpy_gossip(agents, steps, features):
+def simpy_gossip(replicates, *sizes):
+    for _ in range(replicates):
+        _gossip_once(*sizes)
+
+
+def _gossip_once(agents, steps, features):
     """Pairwise averaging on Poisson clocks over a ring, solving once for each record."""
     import simpy
 
@@ -162,11 +247,11 @@ def statsmodels_fits(family, workers, rows, parameters, order):
                 model(y[block], x[block]).fit(disp=0)
 
 
-def pandas_table(path):
+def pandas_table(path, separator=",", decimal="."):
     """Read a table, and fit it pooled and by site."""
     import pandas as pd
 
-    table = pd.read_csv(path, dtype={"site": str})
+    table = pd.read_csv(path, sep=separator, decimal=decimal, dtype={"site": str})
     for rows in [table, *(rows for _, rows in table.groupby("site"))]:
         np.linalg.lstsq(rows[["u", "v", "w"]].assign(one=1.0), rows.y)
 

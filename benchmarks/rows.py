@@ -1,6 +1,7 @@
 """The rows of the benchmark table."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -33,6 +34,7 @@ class Row:
     options: dict = field(default_factory=dict)
     #: Makes the input files, in the working folder.
     prepare: object = None
+    plugin: str | None = None
 
 
 def rival(name, *arguments, share=1):
@@ -58,10 +60,12 @@ def floor(*sizes):
     return rival("floor", "floor", *sizes)
 
 
-def against_numpy(name, *sizes, period=20, rounds=10, every=None, **sections):
+def against_numpy(name, *sizes, period=20, every=None, loss=0, **sections):
     every = every or sizes[1] // 200
-    script = rival("NumPy script", "numpy_script", *sizes, period, rounds, every)
-    return Row(name, ring(*sizes, period, rounds, every, **sections), [script, floor(*sizes)])
+    script = rival("NumPy script", "numpy_script", *sizes, period, 10, every, loss)
+    scenario = ring(*sizes, period, 10, every, **sections)
+    scenario["link"] |= {"loss": loss / 100}
+    return Row(name + f", {loss}% loss" * bool(loss), scenario, [script])
 
 
 def regular(agents, steps, **link):
@@ -79,12 +83,12 @@ def ring6(**changes):
     return yaml.safe_load((ROOT / "scenarios" / "ring6.yaml").read_text("utf-8")) | changes
 
 
-def write_table(path, rows, sites):
+def write_table(path, rows, sites, **dialect):
     import pandas as pd
 
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(rows, 4)).round(5), columns=[*"uvwy"])
-    table.assign(site=sites(rng, rows)).to_csv(path, index=False)
+    table.assign(site=sites(rng, rows)).to_csv(path, index=False, **dialect)
 
 
 def write_graph(path):
@@ -100,32 +104,22 @@ def write_graph(path):
         getattr(nx, f"write_{suffix}")(graph, path)
 
 
-def targets(baselines):
-    numpy_sweep, plain_simpy = (
-        str(baselines / name) for name in ("numpy_sweep.py", "plain_simpy.py")
-    )
+def targets():
     lossy = {"loss": 0.05, "jitter": "0.5 ms"}
     yield Row(
-        "ring6 sweep, 2,000 replicates",
-        ring6(replicates=2000, sweep=AS_IN_THE_SCRIPT),
-        [Rival("numpy_sweep.py", [numpy_sweep, 2000]), floor(2000, 3000, 6, 2, 2)],
+        "ring6 sweep, 10,000 replicates",
+        ring6(replicates=10_000, sweep=AS_IN_THE_SCRIPT),
+        [rival("NumPy sweep", "numpy_sweep", 10_000)],
         "sweep",
     )
+    script = rival("simpy script", "simpy_consensus", 1000)
     yield Row(
-        "agents engine, 100 agents",
-        regular(100, 1000),
-        [Rival("plain_simpy.py", [plain_simpy, 1000])],
-        options={"engine": "agents"},
+        "agents engine, 100 agents", regular(100, 1000), [script], options={"engine": "agents"}
     )
+    script = rival("simpy script", "simpy_consensus", 1000, share=0.01)
+    yield Row("10,000 agents, loss and jitter", regular(10_000, 1000, **lossy), [script])
     yield Row(
-        "10,000 agents, loss and jitter",
-        regular(10_000, 1000, **lossy),
-        [Rival("plain_simpy.py", [plain_simpy, 1000], 0.01)],
-    )
-    yield Row(
-        "100,000 agents, 100 steps",
-        regular(100_000, 100, **lossy) | {"record_every": 5},
-        [Rival("plain_simpy.py", [plain_simpy, 1000], 0.01)],
+        "100,000 agents, 100 steps", regular(100_000, 100, **lossy) | {"record_every": 5}, [script]
     )
     yield Row("check, ring of 100,000", ring(1, 1000, 100_000, 10, 1), [], "check")
     newton = workers("logistic", 4096, 256, 10, kind="newton", pilot_order=2, rounds=2)
@@ -140,66 +134,59 @@ def targets(baselines):
 
 
 def shapes():
-    yield against_numpy("Θ 2 × 2, 10 replicates", 10, 1000, 6, 2, 2)
-    yield against_numpy("Θ 3 × 3", 500, 3000, 6, 3, 3, every=20)
-    yield against_numpy("Θ 8 × 8", 100, 3000, 6, 8, 8, every=20)
-    yield against_numpy("Θ 20 × 20", 30, 3000, 6, 20, 20, every=20)
-    yield against_numpy("200 features", 2, 4000, 6, 200, 1)
-    yield against_numpy("record_every: 1", 100, 3000, 6, 2, 2, every=1)
-    yield against_numpy("ζ = 1", 500, 3000, 6, 2, 2, period=1, every=20)
-    yield against_numpy("a million steps", 10, 1_000_000, 6, 2, 2)
-    dense = against_numpy("dense graph of 1,000", 10, 1000, 1000, 3, 1)
-    dense.scenario["graph"] = {"kind": "erdos_renyi", "agents": 1000, "probability": 0.5}
-    yield dense
+    yield against_numpy("small job: Θ 2 × 2, 10 replicates", 10, 1000, 6, 2, 2)
+    yield against_numpy("Θ 3 × 3", 4000, 3000, 6, 3, 3, every=20)
+    yield against_numpy("Θ 8 × 8", 1250, 3000, 6, 8, 8, every=20)
+    yield against_numpy("Θ 8 × 8", 1250, 3000, 6, 8, 8, every=20, loss=10)
+    yield against_numpy("Θ 2 × 2", 7000, 3000, 6, 2, 2, every=20, loss=10)
+    yield against_numpy("Θ 20 × 20", 350, 3000, 6, 20, 20, every=20)
+    yield against_numpy("200 features", 16, 4000, 6, 200, 1)
+    yield against_numpy("record_every: 1", 1000, 3000, 6, 2, 2, every=1)
+    yield against_numpy("ζ = 1", 8000, 3000, 6, 2, 2, period=1, every=20)
+    yield against_numpy("a million steps", 64, 1_000_000, 6, 2, 2)
+    dense = {"kind": "erdos_renyi", "agents": 1000, "probability": 0.5}
+    yield against_numpy("dense graph of 1,000", 100, 1000, 1000, 3, 1, graph=dense)
     axes = {"protocol.period": [*range(1, 101)], "protocol.stop": [*range(30, 3001, 30)]}
     one_period = rival("NumPy script", "numpy_script", 100, 3000, 6, 2, 2, 50, 38, 20, share=0.01)
     yield Row("10,000 cells", ring6(replicates=100, sweep=axes), [one_period], "sweep")
-    lossy = ring(
-        1000, 3000, 6, 2, 2, every=20, link={"latency": "2 ms", "bandwidth": 250_000, "loss": 0.1}
-    )
     rivals = [
         rival(name, script, 10, 3000, 20, 10, 10, share=0.01)
         for name, script in [("tvopt", "tvopt_ring"), ("ns.py", "ns_py_ring")]
     ]
-    script = rival("NumPy script", "numpy_script", 1000, 3000, 6, 2, 2, 20, 10, 20, 10)
-    yield Row("10% loss, 1,000 replicates", lossy, [script, *rivals])
+    lossy = against_numpy("libraries", 1000, 3000, 6, 2, 2, every=20, loss=10)
+    yield Row(lossy.name, lossy.scenario, rivals)
+    for taps, replicates in [(64, 400), (128, 100)]:
+        protocol = {"kind": "diffusion_lms", "step_size": 0.3 / taps}
+        yield Row(
+            f"LMS with {taps} taps",
+            ring(replicates, 2000, 20, taps, 1, protocol=protocol),
+            [rival("NumPy script", "numpy_lms", replicates, 2000, 20, taps, 10)],
+        )
 
 
 def kinds():
-    sizes = 200, 2000, 20, 4, 1
-    script = rival("NumPy script", "numpy_script", *sizes, 20, 10, 10)
-    for kind in (
-        "consensus",
-        "tracking",
-        "push_sum",
-        "tree",
-        "residual",
-        "diffusion_lms",
-        "diffusion_rls",
-        "innovations",
-    ):
-        protocol = {"kind": kind, "period": 20} | (
-            {} if kind in ("tree", "residual") else {"rounds": 10}
-        )
-        yield Row(kind, ring(*sizes, protocol=protocol), [script, floor(*sizes)])
-    yield Row(
-        "gossip",
-        ring(1, 2000, 20, 4, 1, protocol="gossip"),
-        [rival("simpy script", "simpy_gossip", 20, 2000, 4)],
-    )
-    for codec in (
-        "float32",
-        {"kind": "significant", "bits": 12},
-        {"kind": "shared_exponent", "bits": 12},
-    ):
-        protocol = {"kind": "consensus", "period": 20, "rounds": 10, "codec": codec}
-        yield Row(
-            f"codec {codec if codec == 'float32' else codec['kind']}",
-            ring(*sizes, protocol=protocol),
-            [script],
-        )
+    sizes, mixing = (3000, 2000, 20, 4, 1), {"period": 20, "rounds": 10}
+    mixers = "consensus tracking push_sum diffusion_lms diffusion_rls innovations"
+    protocols = {kind: {"kind": kind, **mixing} for kind in mixers.split()}
+    protocols |= {kind: {"kind": kind, "period": 20} for kind in ("tree", "residual")}
+    protocols["codec float32"] = protocols["consensus"] | {"codec": "float32"}
+    for codec in ("significant", "shared_exponent"):
+        protocols[f"codec {codec}"] = protocols["consensus"] | {
+            "codec": {"kind": codec, "bits": 12}
+        }
+    for loss, replicates in [(0, 3000), (10, 1500)]:
+        for name, protocol in protocols.items():
+            yield against_numpy(name, replicates, *sizes[1:], loss=loss, protocol=protocol)
     system = {"kind": "system", "A": [[0.5]], "B": [[1]], "C": [[1]], "horizon": 4}
-    yield Row("data system", ring(*sizes, data=system), [script, floor(*sizes)])
+    yield against_numpy("data system", *sizes, data=system)
+    script = rival("simpy script", "simpy_gossip", 20, 20, 2000, 4)
+    yield Row("gossip", ring(20, 2000, 20, 4, 1, protocol="gossip"), [script])
+    yield Row(
+        "send and receive",
+        ring(20, 2000, 20, 4, 1, protocol="halving"),
+        [script],
+        plugin=str(Path(__file__).with_name("halving.py")),
+    )
     for family, kind in [("probit", "newton"), ("poisson", "csl"), ("logistic", "aee")]:
         fits = rival("statsmodels", "statsmodels_fits", family, 4000, 300, 6, 1)
         yield Row(f"{kind}, {family}", workers(family, 4000, 300, 6, kind=kind), [fits])
@@ -224,12 +211,20 @@ def files():
         "data": data,
         "protocol": {"kind": "consensus", "period": 100, "rounds": 10},
     }
-    yield Row(
-        "table of 5 million rows",
-        table,
-        [rival("pandas script", "pandas_table", "table.csv")],
-        prepare=lambda: write_table("table.csv", 5_000_000, lambda rng, n: rng.integers(0, 200, n)),
-    )
+    for name, separator, decimal in [("commas", ",", "."), ("semicolons", ";", ",")]:
+        yield Row(
+            f"table of 5 million rows, {name}",
+            table | {"data": data | {"path": f"{name}.csv"}},
+            [rival("pandas script", "pandas_table", f"{name}.csv", separator, decimal)],
+            prepare=partial(
+                write_table,
+                f"{name}.csv",
+                5_000_000,
+                lambda rng, n: rng.integers(0, 200, n),
+                sep=separator,
+                decimal=decimal,
+            ),
+        )
     # By Zipf's law: the largest site has 38% of the rows, and most have under ten.
     yield Row(
         "skewed table, a million rows",

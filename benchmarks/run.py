@@ -1,7 +1,7 @@
 """Prints the benchmark table. Usage: python run.py [WORD ...], to run only rows with such a name.
 
 Times are the CPU seconds of a whole process on one thread, start-up included: the best of up to
-three runs. A ratio is the rival's time over that of simnet's command line, so more is better.
+three runs for a short row. A ratio is the rival's time over that of simnet's command line, so more is better.
 """
 
 import argparse
@@ -25,7 +25,7 @@ def measure(arguments, wall=False):
     arguments, runs = tuple(map(str, arguments)), []
     if not wall and arguments in _known:
         return _known[arguments]
-    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < 6:
+    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < 2.5:
         began = time.perf_counter()
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         process = subprocess.Popen(
@@ -49,6 +49,8 @@ def commands(row, jobs=1):
     flags = [] if row.command == "check" else ["--out", "out", "--force"]
     for name, value in options.items():
         flags += [f"--no-{name}"] * (not value) if isinstance(value, bool) else [f"--{name}", value]
+    if row.plugin:
+        flags, options = [*flags, "--plugin", row.plugin], options | {"plugins": [row.plugin]}
     wanted = {"check": "rho", "plan": "trade"}.get(
         row.command, "figures" if options.get("plots") else "summary"
     )
@@ -64,20 +66,15 @@ def line(*cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
-    parser.add_argument(
-        "--baselines",
-        type=Path,
-        default=rows.ROOT.parent / "shared" / "baselines",
-        help="a folder with numpy_sweep.py and plain_simpy.py, if you have them",
-    )
     options = parser.parse_args()
 
     def wanted(name):
         return not options.words or any(word in name for word in options.words)
 
     compileall.compile_dir(rows.ROOT / "simnet", quiet=1)  # As an installed package is.
+    measure(["-c", "import simnet.study.api, simnet.schema.kernels as k; k.load_all(print)"])
     every_row = [
-        *rows.targets(options.baselines.resolve()),
+        *rows.targets(),
         *rows.shapes(),
         *rows.kinds(),
         *rows.files(),
@@ -93,8 +90,7 @@ def main():
                     os._exit(0)
                 os.waitpid(child, 0)
             (ours, peak), (in_python, _) = map(measure, commands(row))
-            present = (rival for rival in row.rivals if Path(rival.command[0]).exists())
-            theirs = {rival.name: measure(rival.command)[0] / rival.share for rival in present}
+            theirs = {rival.name: measure(rival.command)[0] / rival.share for rival in row.rivals}
             ratios = "; ".join(f"{name} {s:,.2f}, **{s / ours:.2f}**" for name, s in theirs.items())
             line(row.name, f"{ours:.2f}", f"{in_python:.2f}", f"{peak:,.0f}", ratios)
         for name, *scenarios in (
