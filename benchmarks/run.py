@@ -1,7 +1,8 @@
 """Prints the benchmark table. Usage: python run.py [WORD ...], to run only rows with such a name.
 
 Times are the CPU seconds of a whole process on one thread, start-up included: the best of up to
-three runs for a short row. A ratio is the rival's time over that of simnet's command line, so more is better.
+three runs for a short row. A ratio is the rival's time over that of simnet's command line, so more
+is better.
 """
 
 import argparse

@@ -82,7 +82,7 @@ def is_taken(name: str) -> bool:
     others = (
         "delivered dropped header_bytes ack_bytes acks within_target meets_target no_local_fit "
         "no_pooled_fit standard_error pareto cell step round agent replicate replicates seed "
-        "steps target x y last_phase unheard"
+        "steps target x y last_phase unheard no_rows"
     )
     return name in (
         *metric_columns("truth"),
