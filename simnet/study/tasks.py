@@ -75,6 +75,8 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
         environments = 1 if experiment.shares_events else replicates
         instants = world.agents if network.random or network.has_deadlines else 1
         events = rounds * (2e-6 * links + 1e-4 * instants) + 8e-5 * phases * world.agents
+        if experiment.needs.rounding or experiment.protocol.one_way:  # No shortcut serves these.
+            events += 4e-5 * rounds * world.agents
         if experiment.needs.branches:
             events = 2e-4 * (rounds + 2) * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
