@@ -1,7 +1,7 @@
 """`tune` against exhaustive grids. Usage: python tuning.py [WORD ...], for only such rows.
 
-The grid's winner is chosen on the replicates that score it, which favours the grid. Both answers
-are then run on ten new seeds.
+A grid's winner is chosen on the replicates that score it, so it may be merely lucky. The fairer
+rival is its cheapest cell that also meets the target on average over ten new seeds.
 """
 
 import sys
@@ -55,6 +55,7 @@ CASES = {
     ),
 }
 STEPS = 600
+ONCE = {"kind": "tree", "period": 20_000}
 
 
 def grids(kinds, drifts):
@@ -66,6 +67,7 @@ def grids(kinds, drifts):
     codecs = [{"kind": "shared_exponent", "bits": bits} for bits in (6, 8, 9, 10, 11, 12, 14, 16)]
     shared = {"protocol.codec": codecs, "protocol.stop": [300, 400, 500, STEPS]}
     if drifts:
+        shared["protocol.stop"] = [500, STEPS]
         shared["protocol.forgetting"] = [0.8, 0.9, 0.93, 0.95, 0.965, 0.975, 0.985, 0.995]
     for kind in kinds:
         own = {} if kind == "tree" else {"protocol.rounds": [1, 2, 3, 4, 6, 8, 12]}
@@ -80,17 +82,27 @@ def timed(twin, *arguments, **options):
     return twin(*arguments, jobs=1, plots=False, **options), time.process_time() - began
 
 
-def on_new_seeds(scenario, question):
-    """The mean metric over the target, and how many seeds meet it."""
-    metric, target = question["metric"], question["target"]
-    values = simnet.sweep(scenario | {"sweep": {"seed": list(range(1, 11))}}, jobs=1).summary[
-        metric
-    ]
-    return f"{values.mean() / target:.3f}, {np.sum(values <= target)} of 10"
+def on_new_seeds(scenario, protocols, question):
+    """The metric over the target, by protocol and seed."""
+    sweep = {"protocol": protocols, "seed": list(range(1, 11))}
+    summary = simnet.sweep(scenario | {"sweep": sweep}, jobs=1, plots=False).summary
+    return summary[question["metric"]].to_numpy().reshape(-1, 10) / question["target"]
+
+
+def protocol_of(row):
+    keys = {
+        key.removeprefix("protocol."): value
+        for key, value in row.filter(like="protocol.").dropna().items()
+    }
+    codec = {"kind": "shared_exponent", "bits": keys["codec"].partition("=")[2]}
+    return keys | {"kind": row.protocol, "codec": codec}
 
 
 def main():
-    print("| Case | Cost: tune / grid | Time: tune / grid | Cells | New seeds: tune | Grid |")
+    timed(
+        simnet.run, {"steps": 20_000, "protocol": ONCE, **CASES["grid, average error"][0]}
+    )  # Loads the kernels.
+    print("| Case | Cells | Time | Cost: to its winner | To its best that holds | New seeds |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, (sections, question, kinds) in CASES.items():
         if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
@@ -99,19 +111,17 @@ def main():
         tuned, quick = timed(simnet.tune, scenario, protocols=kinds, **question)
         sweep = list(grids(kinds, "drift" in sections["data"]))
         swept, slow = timed(simnet.sweep, scenario | {"sweep": sweep}, **question)
-        cost, best = question.get("minimize", "bytes"), swept.best.dropna()
-        keys = {key: best[key] for key in swept.varied if key in best and key != "protocol"}
-        keys["protocol.codec"] = {
-            "kind": "shared_exponent",
-            "bits": best["protocol.codec"].split("=")[1],
-        }
-        protocol = {"kind": best.protocol} | {k.split(".")[1]: v for k, v in keys.items()}
-        checks = [
-            on_new_seeds(each, question)
-            for each in (yaml.safe_load(tuned.tuned), scenario | {"protocol": protocol})
-        ]
-        ratios = f"{tuned.best[cost] / best[cost]:.2f} | {quick / slow:.3f}"
-        print(f"| {name} | {ratios} | {len(swept.summary):,} | {' | '.join(checks)} |", flush=True)
+        cost, summary = question.get("minimize", "bytes"), swept.summary
+        meeting = summary[summary[question["metric"]] <= question["target"]]
+        cheapest = meeting.sort_values([cost, question["metric"]]).head(40)
+        rivals = [protocol_of(row) for _, row in cheapest.iterrows()]
+        own, *others = on_new_seeds(
+            scenario, [yaml.safe_load(tuned.tuned)["protocol"], *rivals], question
+        )
+        holding = cheapest[np.mean(others, axis=1) <= 1][cost].min()
+        costs = f"{tuned.best[cost] / swept.best[cost]:.2f} | {tuned.best[cost] / holding:.2f}"
+        check = f"{own.mean():.2f} of the target; {np.sum(own <= 1)} of 10 meet it"
+        print(f"| {name} | {len(summary):,} | {quick / slow:.3f} | {costs} | {check} |", flush=True)
 
 
 if __name__ == "__main__":

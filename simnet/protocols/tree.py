@@ -30,7 +30,8 @@ class Tree(Forgetful, Rooted):
     codec: Codec = FLOAT64
     trigger: Annotated[Number, Field(gt=1)] | None = None
 
-    tunable: ClassVar = {"trigger": [None, 1.2, 1.5, 2, 3, 5, 10]}
+    #: A trigger is another kind of schedule, and searching both finds the best of neither.
+    tunable: ClassVar = {"trigger": [None]}
 
     def run(self, agent: Agent) -> Process:
         memory = Memory(agent, self.forgetting)

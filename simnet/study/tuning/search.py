@@ -7,7 +7,6 @@ cheaper setting will need.
 """
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
@@ -33,9 +32,8 @@ _CLEAR_GAIN = 0.97
 _MOST_TIGHTENED = 1.1
 #: A key leaves its default only if that lowers the metric by this factor.
 _ODDITY_PRICE = 1.02
-#: In places among the elite: the handicap for each unit of log merit that a mode is behind (up to
-#: a factor), for each front that lies before a trial's, and for being beyond the limit.
-_MODE_HANDICAP, _FARTHEST_BEHIND, _FRONT_HANDICAP, _BEYOND_HANDICAP = 6, 3, 1.5, 0.7
+#: In places among the elite: for each front before a trial's, and for being beyond the limit.
+_FRONT_HANDICAP, _BEYOND_HANDICAP = 1.5, 0.7
 _FRONTS = 3
 #: The weight of a linear trend in each surrogate. Log cost is nearly linear in the features.
 _METRIC_TREND, _COST_TREND = 0.05, 30
@@ -126,26 +124,14 @@ class Search:
         return next(iter(within + beyond), None)
 
     def elite(self, stage: int, count: int) -> list[Trial]:
-        """The trials nearest to the answer, in each mode. Further fronts add variety."""
-        modes: dict[tuple[bool, ...], list[Trial]] = defaultdict(list)
-        for trial in self.of_stage(stage):
-            modes[self.space.mode(trial.point)].append(trial)
-        ranked, best = [], self._merit(self.of_stage(stage))
-        for left in modes.values():
-            behind = min(self._merit(left) / best, _FARTHEST_BEHIND) if best < math.inf else 1
-            for depth in range(_FRONTS):
-                for beyond, side in enumerate(self.sides(left)):
-                    handicap = _MODE_HANDICAP * math.log(behind) + _FRONT_HANDICAP * depth
-                    handicap += _BEYOND_HANDICAP * beyond
-                    ranked += [(place + handicap, each) for place, each in enumerate(side)]
-                    left = [each for each in left if each not in side]
+        """The trials nearest to the answer. Further fronts add variety."""
+        left, ranked = self.of_stage(stage), []
+        for depth in range(_FRONTS):
+            for beyond, side in enumerate(self.sides(left)):
+                handicap = _FRONT_HANDICAP * depth + _BEYOND_HANDICAP * beyond
+                ranked += [(place + handicap, each) for place, each in enumerate(side)]
+                left = [each for each in left if each not in side]
         return [each for _, each in sorted(ranked, key=lambda it: it[0])[:count]]
-
-    def _merit(self, trials: list[Trial]) -> float:
-        """The least cost, or with a budget the least metric, within the limit."""
-        within = [each for each in trials if self.keeps_to_limit(each)]
-        figures = (each.metric if self.view.target is None else each.cost for each in within)
-        return min(figures, default=math.inf) or TINY
 
     def proposals(self, stage: int, count: int) -> Array:
         """New points to try, fewer if few promise anything."""

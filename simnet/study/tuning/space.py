@@ -143,12 +143,6 @@ class Space:
         for name in values.keys() & self.axes.keys():
             point[self._column[name]] = self.axes[name].nearest(values[name])
 
-    def mode(self, point: Sequence[int]) -> tuple[bool, ...]:
-        """Which keys are off. A key such as `trigger` makes nearly another protocol."""
-        return tuple(
-            axis.values[i] is None for axis, i in zip(self.axes.values(), point, strict=True)
-        )
-
     def oddities(self, point: Array) -> Array:
         """The axes on which a key of the protocol's own is not at its default."""
         return np.flatnonzero(self._has_default & (point != self._usual))
