@@ -92,13 +92,20 @@ def test_the_contract_catches_a_cheat(how, check, reason):
 CHEBYSHEV = {"kind": "consensus", "period": 10, "rounds": 3, "chebyshev": True}
 
 
+class Branching(simnet.Protocol):
+    kind, branches = "branching", True
+
+    def run(self, agent):
+        yield from agent.sleep(1)
+
+
 @pytest.mark.parametrize(
     ("protocol", "check", "reason"),
     [
         (CHEBYSHEV, testing.reads_only_what_it_was_sent, "without loss"),
         (CHEBYSHEV, testing.agrees_on_both_engines_under_loss, "without loss"),
         (CHEBYSHEV, testing.survives_loss, "without loss"),
-        ("gossip", testing.agrees_on_both_engines, "one engine"),
+        (Branching(), testing.agrees_on_both_engines, "one engine"),
         ("aee", testing.stop_is_a_prefix_if_declared, "does not declare"),
     ],
 )

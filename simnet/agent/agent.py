@@ -9,7 +9,7 @@ Operations that take time are generators: call them with `yield from`. All agent
 data decide who talks, pass a mask (agents, replicates) as `where`.
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
@@ -17,6 +17,7 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from simnet.agent import masks
+from simnet.agent.calls import Calls, CallsByMail, Plan, Switchboard
 from simnet.agent.chance import Chance
 from simnet.agent.codecs import FLOAT64
 from simnet.agent.experiment import Experiment
@@ -188,8 +189,11 @@ class Agent:
 
     @cached_property
     def _generator(self) -> np.random.Generator:
-        replicate = self._stream.replicates[self._part[1].start]
-        return generator(self._experiment.world.seed, Purpose.PROTOCOL, replicate, self.index)
+        return self._generator_of(self.index, self._part[1].start)
+
+    def _generator_of(self, agent: int, column: int) -> np.random.Generator:
+        replicate = self._stream.replicates[column]
+        return generator(self._experiment.world.seed, Purpose.PROTOCOL, replicate, agent)
 
     # Who takes part.
 
@@ -449,11 +453,39 @@ class Agent:
             raise ProtocolError("Rounds must rise, up to the protocol's last_round().")
         self._transport.checkpoint = number
 
+    # For a protocol that plans its calls.
+
+    def plan_calls(
+        self, draw: Callable[[np.random.Generator, int], tuple[Array, Array]], numbers: int
+    ) -> Calls:
+        """Fix all of one's calls. Each call and each reply holds so many `numbers`.
+
+        `draw` is given one agent's own generator and its count of neighbours. It returns rising
+        times in seconds, and for each which of the neighbours is called.
+        """
+        transport, topology, size = self._transport, self._network.topology, FLOAT64.size(numbers)
+        needs = self._experiment.needs
+        if not (needs.calls and needs.random) or np.any(topology.reverse < 0):
+            raise ProtocolError("plan_calls() needs plans_calls = random = True and two-way links.")
+
+        def plan(agent: int, column: int) -> Plan:
+            if not len(links := topology.links_out[agent]):
+                return Plan(links, links)
+            seconds, called = draw(self._generator_of(agent, column), len(links))
+            return Plan(np.rint(seconds * NANOSECONDS).astype(np.int64), links[called])
+
+        if isinstance(transport, Switchboard):
+            return transport.connect(plan, numbers, size)
+        own = plan(self.index, self._part[1].start)
+        return CallsByMail(
+            self._mailbox, self._observer, topology, own, numbers, size, lambda: self.current_step
+        )
+
     # For a protocol that branches: one agent, in one replicate.
 
     @cached_property
     def _mailbox(self) -> Mailbox:
-        if not (self._experiment.needs.branches and isinstance(self._transport, Mailbox)):
+        if self._experiment.protocol.in_step or not isinstance(self._transport, Mailbox):
             raise ProtocolError(
                 "A protocol that reads the clock, or has one index or lone messages, must set "
                 "branches = True. Any protocol has agent.ids and agent.rng."
@@ -493,9 +525,13 @@ class Agent:
         layout = self._layout(value, codec)
         if layout.has_filters:
             raise ProtocolError("A lone message takes codecs only, and no filters.")
-        numbers = layout.round(layout.pack(value, self.batch), self._dither(layout))
-        letter = Letter(self.index, layout.unpack(numbers))
-        self._mailbox.send(self._links_out[neighbour], layout.size, letter)
+        field: Any = value.packed if isinstance(value, Sums) else value
+        if layout.is_bare and field.shape[-2:] == self.batch:
+            value = on_numbers(_as_floats, value)
+        else:
+            numbers = layout.round(layout.pack(value, self.batch), self._dither(layout))
+            value = layout.unpack(numbers)
+        self._mailbox.send(self._links_out[neighbour], layout.size, Letter(self.index, value))
 
     @operation
     def receive(self, until: float | None = None) -> Wait[Letter | None]:
@@ -505,6 +541,11 @@ class Agent:
     @operation
     def sleep(self, seconds: float) -> Wait[None]:
         return self._mailbox.sleep(round(seconds * NANOSECONDS))
+
+
+def _as_floats(numbers: Array) -> Array:
+    """A copy, so that the sender cannot change a message in flight."""
+    return numbers.astype(float)
 
 
 def _or_zero(heard: Heard) -> Array:

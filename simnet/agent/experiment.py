@@ -42,7 +42,7 @@ class Experiment:
     @cached_property
     def shares_events(self) -> bool:
         """Whether all replicates have the same sequence of events."""
-        return not (self.network.random or self.needs.masks or self.needs.branches)
+        return self.protocol.in_step and not (self.network.random or self.needs.masks)
 
     @property
     def needs_own_sums(self) -> bool:

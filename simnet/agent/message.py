@@ -66,6 +66,8 @@ class Layout:
             self.size += codec.size(count) if count else 0
         self._rounded = [(r, c) for r, _, c in self._fields if not c.exact and r.stop > r.start]
         self.exact = not self._rounded
+        #: One field, which arrives as it is.
+        self.is_bare = self.exact and not self._container
         self.random = any(codec.random for _, codec in self._rounded)
 
     @property

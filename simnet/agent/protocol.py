@@ -27,6 +27,8 @@ class Needs(NamedTuple):
     """What a protocol needs of the engine, gathered from its declarations."""
 
     branches: bool
+    #: It talks through `plan_calls`.
+    calls: bool
     #: It or one of its codecs draws random numbers.
     random: bool
     #: Data or chance decide who talks.
@@ -73,6 +75,8 @@ class Protocol(Kind):
     }
     #: It branches on data or reads the clock, so it runs on `agents`, one replicate at a time.
     branches: ClassVar[bool] = False
+    #: It talks only through `agent.plan_calls`.
+    plans_calls: ClassVar[bool] = False
     #: It draws random numbers, so replicates differ even on a table.
     random: ClassVar[bool] = False
     #: It can use links that have no reverse.
@@ -95,12 +99,18 @@ class Protocol(Kind):
             values |= vars(base).get("tunable", {})
         return {**values}
 
+    @property
+    def in_step(self) -> bool:
+        """Whether all agents talk together, in phases that can be rehearsed."""
+        return not (self.branches or self.plans_calls)
+
     def needs(self) -> Needs:
         keys = {name: getattr(self, name) for name in type(self).model_fields}
         codecs = [value for value in keys.values() if isinstance(value, Codec)]
         rounds = keys["rounds"] if isinstance(keys.get("rounds"), int) else 0
         return Needs(
             self.branches,
+            self.plans_calls,
             self.random or any(codec.random for codec in codecs),
             self.uses_masks(),
             self.fits_rows,

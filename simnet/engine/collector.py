@@ -1,7 +1,6 @@
 """Gathers what single agents publish, so that it can be solved and scored together."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +10,8 @@ from simnet.engine.simulated import SimulatedTransport
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 
-
-class _Entry(NamedTuple):
-    value: Sums | Array
-    where: Array | None
-    step: int
-    time: int
-    waited: int
+#: A value, where it holds, its step and time, and the longest wait. A NamedTuple is too slow.
+_Entry = tuple[Sums | Array, Array | None, int, int, int]
 
 
 class Collector(Recorder):
@@ -39,9 +33,9 @@ class Collector(Recorder):
         last: int,
     ) -> None:
         entries, waited = self._entries[first, by.checkpoint, name][by], times - by.due
-        if entries and where is None and entries[-1].where is None:
-            waited = max(waited, entries.pop().waited)  # No mark will see it.
-        entries.append(_Entry(value, where, by.step, times, waited))
+        if entries and where is None and entries[-1][1] is None:
+            waited = max(waited, entries.pop()[-1])  # No mark will see it.
+        entries.append((value, where, by.step, times, waited))
 
     def catch_up(self) -> None:
         for (mark, checkpoint, name), entries in sorted(self._entries.items()):

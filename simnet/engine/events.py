@@ -17,12 +17,11 @@ from simnet.agent.transport import Heard, Letter, Mailbox, Wait
 from simnet.engine.simulated import SimulatedTransport
 from simnet.estimation.sums import Sums
 from simnet.network.air import Air, Transmissions, check_time
+from simnet.network.lone import Post
 from simnet.network.routes import Hop, Route
 from simnet.schema.base import Array
 from simnet.schema.errors import ProtocolError
 from simnet.schema.units import NEVER
-
-_ALL = slice(None)
 
 
 class _Operation:
@@ -46,8 +45,9 @@ class _Operation:
 class Exchange:
     """What the agents of one simpy environment share."""
 
-    def __init__(self, air: Air) -> None:
-        self.env, self.air = simpy.Environment(), air
+    def __init__(self, air: Air, post: Post) -> None:
+        self.env, self.air, self.post = simpy.Environment(), air, post
+        self.receivers = air.network.topology.receiver
         self.peers: list[EventTransport] = []
         #: Those that some agents have yet to join.
         self.operations: dict[int, _Operation] = {}
@@ -90,10 +90,13 @@ class EventTransport(SimulatedTransport, Mailbox):
         self._replicates = replicates.stop - replicates.start
         self._letters: deque[Letter] = deque()
         self._listening: simpy.Event | None = None
+        #: When the listening ends, and the times for which an alarm is set.
+        self._until: int | None = None
+        self._alarms: set[object] = set()
         exchange.peers.append(self)
 
     def clocks(self) -> tuple[int, int, int]:
-        now = self.now()
+        now = int(self.env.now)
         return now, now, now
 
     def open(self, route: Route, layout: Layout | None, masked: bool) -> Sequence[Hop]:
@@ -169,32 +172,39 @@ class EventTransport(SimulatedTransport, Mailbox):
         return int(self.env.now)
 
     def send(self, link: int, size: int, letter: Letter) -> None:
-        if self._exchange.spoken_in:
-            self._exchange.flush()  # What was handed over earlier is ahead in the queue.
-        sent = self.air.open_lone(link, size, self.step, self.checkpoint)
-        self.air.transmit(sent, _ALL, np.array(self.now()), None)
-        check_time(sent.start.item() + sent.framing.patience)
-        if (arrival := sent.arrival.item()) < NEVER:
-            receiver = self._exchange.peers[self.air.network.topology.receiver[link]]
-            self.env.timeout(arrival - self.now(), letter).callbacks.append(receiver.deliver)
+        exchange, now = self._exchange, int(self.env.now)
+        if exchange.spoken_in:
+            exchange.flush()  # What was handed over earlier is ahead in the queue.
+        arrival = exchange.post.send(link, size, now, self.step, self.checkpoint)
+        if arrival < NEVER:
+            receiver = exchange.peers[exchange.receivers.item(link)]
+            simpy.Timeout(self.env, arrival - now, letter).callbacks.append(receiver.deliver)
 
     def deliver(self, flight: simpy.Event) -> None:
         self._letters.append(flight.value)  # type: ignore[arg-type]
-        _wake(self._listening)
+        self._wake(flight)
 
     def receive(self, until: int | None) -> Wait[Letter | None]:
         if not self._letters:
-            listening = self._listening = self.env.event()
-            if until is not None:
-                alarm = self.env.timeout(max(until - self.now(), 0))
-                alarm.callbacks.append(lambda _: _wake(listening))
-            yield listening
+            self._listening, self._until = simpy.Event(self.env), until
+            if until is not None and until not in self._alarms:
+                self._alarms.add(until)
+                alarm = simpy.Timeout(self.env, max(until - int(self.env.now), 0), until)
+                alarm.callbacks.append(self._ring)
+            yield self._listening
         return self._letters.popleft() if self._letters else None
+
+    def _ring(self, alarm: simpy.Event) -> None:
+        self._alarms.remove(until := alarm.value)
+        if until == self._until:
+            self._wake(alarm)
+
+    def _wake(self, cause: simpy.Event) -> None:
+        listening, self._listening = self._listening, None
+        if listening and self.env.peek() > self.env.now:
+            listening.callbacks[0](cause)  # Nothing else is due, so it need not queue.
+        elif listening:
+            listening.succeed()
 
     def sleep(self, nanoseconds: int) -> Wait[None]:
         yield self.env.timeout(nanoseconds)
-
-
-def _wake(listening: simpy.Event | None) -> None:
-    if listening and not listening.triggered:
-        listening.succeed()

@@ -10,6 +10,7 @@ from simnet.agent.experiment import Experiment
 from simnet.engine.traffic import COUNTERS, Stack, Totals
 from simnet.network.air import Transmissions
 from simnet.network.framing import Framing, LinkTable
+from simnet.network.lone import Posted
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
 
@@ -19,6 +20,8 @@ _STACKED_ROUNDS = 128
 _STACKED_ATTEMPTS = 2**22
 #: A stack this large ends with its phase, since cutting it at records would be slow.
 _LARGE_STACK = 2**15
+#: Lone messages are counted once they have this many attempts, or come in this many parts.
+_LONE_ATTEMPTS, _LONE_PARTS = 2**14, 1000
 
 
 def stackable(framing: Framing, replicates: int) -> int:
@@ -33,12 +36,15 @@ class Ledger:
     def __init__(self, experiment: Experiment, replicates: int) -> None:
         self._table, self._boundaries = experiment.network.table, experiment.world.boundaries
         self._replicates, self._step_time = replicates, experiment.world.step_time
+        self._boundary_array = np.array(self._boundaries)
         checkpoints, counters = experiment.checkpoints, (len(DIRECTIONS), len(COUNTERS))
         self._over_time = np.zeros((checkpoints, len(self._boundaries) + 1, *counters))
         self._by_replicate = np.zeros((checkpoints, replicates, *counters))
         self._by_link = np.zeros((checkpoints, len(COUNTERS), experiment.network.topology.links))
         self.landed = np.zeros((checkpoints, replicates), np.int64)
         self._waiting: dict[tuple[Framing, int, int, int], list[Transmissions]] = defaultdict(list)
+        self._lone: dict[tuple[int, int], list[Posted]] = defaultdict(list)
+        self._lone_attempts = 0
         self._repeats: dict[tuple[Totals, int], list[int]] = defaultdict(list)
         self._trace: list[tuple[int, dict[str, Array]]] | None = [] if experiment.trace else None
 
@@ -51,6 +57,43 @@ class Ledger:
         waiting.append(sent)
         if len(waiting) >= stackable(sent.framing, sent.arrival.shape[1]):
             self._settle(key)
+
+    def add_lone(self, first_replicate: int, posted: Posted, size: int, checkpoint: int) -> None:
+        if len(posted.link):
+            waiting = self._lone[size, checkpoint]
+            waiting.append(posted._replace(replicate=posted.replicate + first_replicate))
+            self._lone_attempts += posted.sent.size
+            if self._lone_attempts > _LONE_ATTEMPTS or len(waiting) > _LONE_PARTS:
+                self._settle_lone()
+
+    def _settle_lone(self) -> None:
+        for (size, checkpoint), waiting in self._lone.items():
+            self._charge_lone(Posted.joined(waiting), size, checkpoint)
+        self._lone.clear()
+        self._lone_attempts = 0
+
+    def _charge_lone(self, posted: Posted, size: int, checkpoint: int) -> None:
+        def stacked(messages: Posted) -> Stack:
+            return Stack.of([messages.as_one_round(self._table, size)])
+
+        stack, peer, boundaries = stacked(posted), DIRECTIONS.index("peer"), self._boundary_array
+        record = boundaries.searchsorted(posted.start, "right")
+        ends = posted.start + stack.framing.longest[:, 0] * (posted.sent[..., 0].size > 1)
+        # One whose attempts may start in several records is placed attempt by attempt.
+        whole = record == boundaries.searchsorted(ends, "right")
+        cut = np.flatnonzero(~whole)[np.argsort(posted.start[~whole])]
+        for first in range(0, len(cut), _STACKED_ROUNDS):
+            some = posted.only(cut[first : first + _STACKED_ROUNDS])
+            self._place(stacked(some), [0], checkpoint, slice(1, 2))  # As one that has no trace.
+        for counter, counts in enumerate(stack.by_link(1)):
+            np.add.at(self._over_time[checkpoint, :, peer, counter], record, counts * whole)
+            np.add.at(self._by_replicate[checkpoint, :, peer, counter], posted.replicate, counts)
+            np.add.at(self._by_link[checkpoint, counter], posted.link, counts)
+        landed = np.where(stack.delivered.ravel(), posted.arrival, 0)
+        np.maximum.at(self.landed[checkpoint], posted.replicate, landed)
+        if self._trace is not None:
+            rows = _trace_rows(stack, 0, self._step_time, self._table) | {"step": posted.step}
+            self._trace.append((checkpoint, {k: v[posted.replicate == 0] for k, v in rows.items()}))
 
     def needs_times(self, totals: Totals, offset: int) -> bool:
         """Whether it takes a whole `Stack` to place these."""
@@ -66,6 +109,7 @@ class Ledger:
             self._settle_repeats(stack, checkpoint)
 
     def close(self) -> None:
+        self._settle_lone()
         for key in list(self._waiting):
             self._settle(key)
         for stack, checkpoint in list(self._repeats):

@@ -148,8 +148,9 @@ class Recorder(Observer):
             )
             where = up if where is None else where & up
         where = None if where is None or np.all(where) else np.array(where, bool)
-        marks = bisect_right(self._boundaries, earliest), bisect_right(self._boundaries, latest)
-        self._take(by, name, value, where, times, *marks)
+        first = bisect_right(self._boundaries, earliest)
+        last = first if latest == earliest else bisect_right(self._boundaries, latest)
+        self._take(by, name, value, where, times, first, last)
 
     def _take(
         self,
@@ -168,6 +169,16 @@ class Recorder(Observer):
         self._add(
             name, by.checkpoint, Publication(kept, where, by.step, times, self._lag, first, last)
         )
+
+    def replace(self, by: SimulatedTransport, held: Sums, steps: Array, times: Array) -> None:
+        """All hold these estimates, from phases at these `steps`, or nothing if that is −1.
+
+        The new ones came at `times` with no mark between them. The others' times are 0.
+        """
+        self.has_published, self._lag = True, np.maximum(self._lag, times - by.due)
+        where = None if steps.min() >= 0 else steps >= 0
+        mark = bisect_right(self._boundaries, times.max())
+        self._add("", by.checkpoint, Publication(held, where, steps, times, self._lag, mark, mark))
 
     def catch_up(self) -> None:
         """Make `held` know all that has been published."""

@@ -7,6 +7,7 @@ import simpy
 from simnet.agent.agent import Agent
 from simnet.agent.experiment import Experiment
 from simnet.engine.arrays import ArrayTransport
+from simnet.engine.calls import CallTransport
 from simnet.engine.collector import Collector
 from simnet.engine.events import EventTransport, Exchange
 from simnet.engine.ledger import Ledger
@@ -16,6 +17,7 @@ from simnet.engine.recorder import Recorder
 from simnet.engine.simulated import SimulatedTransport
 from simnet.models.estimator import Estimator
 from simnet.network.air import Air
+from simnet.network.lone import Post
 from simnet.schema.errors import ProtocolError
 from simnet.schema.units import NEVER
 
@@ -36,6 +38,9 @@ class Simulation:
         self.recorder = recorder(experiment, len(replicates), self.marks.boundaries)
         self._groups: list[tuple[simpy.Environment, list[Agent]]] = []
         self._exchanges: list[Exchange] = []
+        if batched and experiment.needs.calls:
+            self._start([CallTransport(experiment, replicates, self.ledger, self.recorder)])
+            return
         if batched:
             self.everyone = ArrayTransport(experiment, replicates, self.ledger, mixing)
             self._start([self.everyone])
@@ -44,9 +49,8 @@ class Simulation:
         for first in range(0, len(replicates), width):
             columns = slice(first, first + width)
             log = partial(self.ledger.add, columns)
-            exchange = Exchange(
-                Air(experiment.network, world.seed, replicates[columns][:1], 1, log)
-            )
+            air = Air(experiment.network, world.seed, replicates[columns][:1], 1, log)
+            exchange = Exchange(air, Post(air, partial(self.ledger.add_lone, first)))
             self._exchanges.append(exchange)
             self._start(
                 [EventTransport(exchange, i, columns, world.step_time) for i in range(world.agents)]
@@ -66,7 +70,7 @@ class Simulation:
                 while env.peek() < until:
                     env.step()
                 # Work off a backlog now, so that its samples need not be kept.
-                for agent in () if step is None or self.experiment.needs.branches else agents:
+                for agent in agents if step and self.experiment.protocol.in_step else ():
                     while agent.wanted_step < (step or 0) and env.peek() < NEVER:
                         env.step()
             except Exception:
@@ -78,6 +82,8 @@ class Simulation:
                 agent.slips.check()
             if any(exchange.operations for exchange in self._exchanges):
                 raise ProtocolError("Some agents wait in an operation that others never called.")
+            for exchange in self._exchanges:
+                exchange.post.close()
         self.recorder.catch_up()
 
     def oldest_step_needed(self) -> int:

@@ -8,7 +8,6 @@ from simnet.network.channel import Channel, Fate
 from simnet.network.conditions import Conditions
 from simnet.network.framing import Framing
 from simnet.network.network import Network
-from simnet.network.routes import Route
 from simnet.schema.base import Array
 from simnet.schema.errors import ProtocolError, SimnetError
 from simnet.schema.units import NEVER
@@ -70,7 +69,6 @@ class Air:
         #: The last deadline so far, which all agents can work out without talking.
         self.deadline = 0
         self._opened: Array | int = 0
-        self._lone: dict[int, tuple[Route, int]] = {}
 
     def open(
         self, framing: Framing, step: int, due: int, checkpoint: int, only: Array | None = None
@@ -94,15 +92,24 @@ class Air:
             ends = self.deadline - framing.timeout * np.arange(rounds - 1, -1, -1)
         return fate, ends
 
-    def open_lone(self, link: int, size: int, step: int, checkpoint: int) -> Transmissions:
-        """One message outside any operation. It has no deadline."""
-        route, number = self._lone.get(link) or (Route.single(self.network.topology, link), 0)
-        self._lone[link] = route, number + 1
-        framing = self.network.framing(route, size)
-        fate = self._channel.fate(framing, _FIRST_LONE + number)
-        return Transmissions(framing, fate, self._width, step, checkpoint, None)
+    def open_lone(
+        self, framing: Framing, numbers: Array, checkpoint: int, where: Array | None = None
+    ) -> Transmissions:
+        """Messages outside any operation, with these `numbers` on their links, `where` given."""
+        fate = self._channel.fate_where(framing, _FIRST_LONE + numbers, where)
+        return Transmissions(framing, fate, self._width, 0, checkpoint, None)
 
     def transmit(
+        self, sent: Transmissions, part: Array | slice, ready: Array, talks: Array | None
+    ) -> Array:
+        """`place` them, and log the operation once it is whole."""
+        known = self.place(sent, part, ready, talks)
+        sent.unplaced -= len(known)
+        if not sent.unplaced:
+            self.log(sent)
+        return known
+
+    def place(
         self, sent: Transmissions, part: Array | slice, ready: Array, talks: Array | None
     ) -> Array:
         """Returns when each receiver knows its message's fate.
@@ -122,9 +129,6 @@ class Air:
             known = np.minimum(arrival, deadline)
             arrival = np.where(arrival > deadline, NEVER, arrival)
         sent.arrival[part] = arrival
-        sent.unplaced -= len(known)
-        if not sent.unplaced:
-            self.log(sent)
         return known
 
 

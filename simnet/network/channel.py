@@ -69,6 +69,14 @@ class Channel:
         parts = (np.broadcast_arrays(*part) for part in zip(*each, strict=True))
         return Fate(*(np.stack(part, axis=-3) for part in parts))
 
+    def fate_where(self, framing: Framing, message: Array, where: Array | None) -> Fate:
+        """Likewise. Bursts stand still except `where` (all links, replicates) a message is sent."""
+        if where is None or not (self._table.lossy and self._table.link.burst):
+            return self.fate(framing, message)
+        before, fate = [each.copy() for each in self._risk], self.fate(framing, message)
+        self._risk = [np.where(where, *each) for each in zip(self._risk, before, strict=True)]
+        return fate
+
     def _draw(self, framing: Framing, message: int | Array) -> Fate:
         table, route = self._table, framing.route
         links = route.index

@@ -75,5 +75,9 @@ class Dedicated(Medium):
             air.free[queue] = start + hold
         else:
             sent.silence(part, ~talks)
-            air.free[queue] = np.where(talks, start + hold, free)
+            free = np.where(talks, start + hold, free)
+            if air.network.table.link.broadcast:  # A link may talk beside silent ones of its queue.
+                np.maximum.at(air.free, queue, free)
+            else:
+                air.free[queue] = free
         return start + sent.fate.delay[part]

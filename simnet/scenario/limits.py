@@ -40,7 +40,7 @@ def check_limits(scenario: Scenario, world: World, network: Network) -> None:
         check_conditioning(world.source, steps)
     if isinstance(protocol, Gossip):
         _check_gossip(protocol, world, network)
-    elif not protocol.branches:
+    elif protocol.in_step:
         _check_messages(protocol, world, network)
 
 

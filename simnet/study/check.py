@@ -22,7 +22,7 @@ from simnet.study.remarks import notes_before, shortest_gap
 class Checked:
     """Facts about the scenario as `run` would take it, and how many cells `sweep` would run.
 
-    `traffic` holds the expected traffic columns, unless the protocol branches. `rho` is None for
+    `traffic` holds the expected traffic columns, if the agents talk in step. `rho` is None for
     a protocol that does without W.
     """
 
@@ -59,7 +59,7 @@ def check(
     rho = None if protocol.one_way else cell.network.weights.rho
     lines = [*_describe(cell, rho), f"cells     {len(cells):,} × {cell.replicates:,} replicates"]
     traffic = None
-    if protocol.branches:
+    if not protocol.in_step:
         lines.append("traffic   depends on the run")
     else:
         expected = forecast(cell.world, cell.network, protocol)

@@ -71,7 +71,7 @@ def check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
 
 def _check_duration(cell: Cell) -> None:
     world, network, protocol = cell.world, cell.network, cell.scenario.protocol
-    if protocol.branches or (protocol.uses_masks() and not network.has_deadlines):
+    if not protocol.in_step or (protocol.uses_masks() and not network.has_deadlines):
         return  # The data decide how long it talks.
 
     def check(seconds: float) -> None:

@@ -68,7 +68,7 @@ def _in_cells(summary: Columns, chosen: Array) -> str:
 
 
 def _backlog(cells: Sequence[Cell], summary: Columns) -> Iterator[str]:
-    gaps = [np.inf if cell.scenario.protocol.branches else shortest_gap(cell) for cell in cells]
+    gaps = [shortest_gap(cell) if cell.scenario.protocol.in_step else np.inf for cell in cells]
     late = summary["lag"] > np.array(gaps) * (1 + 1e-9)
     if late.any():
         yield (

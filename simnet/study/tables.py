@@ -221,8 +221,8 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
 
 def _last_phase(protocol: Protocol, steps: int) -> int | None:
     """0 if there is none. None if no schedule says when the talk ends."""
-    by_data = protocol.branches or protocol.certified_target() or getattr(protocol, "trigger", None)
-    if by_data or not isinstance(protocol, Scheduled):
+    by_data = protocol.certified_target() or getattr(protocol, "trigger", None)
+    if by_data or not protocol.in_step or not isinstance(protocol, Scheduled):
         return None
     phases = protocol.phases(steps)
     return max(phases[-1:] if isinstance(phases, range) else phases, default=0)
@@ -230,7 +230,7 @@ def _last_phase(protocol: Protocol, steps: int) -> int | None:
 
 def _uses_weights(protocol: Protocol) -> bool:
     """W is for averaging with all neighbours at once, and not for trees, pushes or pairs."""
-    return not (isinstance(protocol, Rooted) or protocol.one_way or protocol.branches)
+    return protocol.in_step and not (isinstance(protocol, Rooted) or protocol.one_way)
 
 
 def _estimates(cell: Cell, first: Columns, agents: Array) -> Columns:

@@ -71,13 +71,17 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
     if experiment.needs.rows:
         fits = 1e-4 * world.agents * replicates if experiment.engine == "agents" else 0
         scoring += (10 + rounds) * (fits + 1e-8 * world.rows * replicates * size**0.5)
+    if experiment.needs.calls and experiment.engine == "batched":
+        busy_steps = min(world.steps, rounds * world.agents * replicates)
+        each = world.agents * (4e-5 + rounds * (2e-6 + 2e-8 * size))
+        return scoring + 1e-4 * (busy_steps + 2 * rounds) + replicates * each
     if experiment.engine == "agents":
         environments = 1 if experiment.shares_events else replicates
         instants = world.agents if network.random or network.has_deadlines else 1
         events = rounds * (2e-6 * links + 1e-4 * instants) + 8e-5 * phases * world.agents
         if experiment.needs.rounding or experiment.protocol.one_way:  # No shortcut serves these.
             events += 4e-5 * rounds * world.agents
-        if experiment.needs.branches:
+        if not experiment.protocol.in_step:
             events = 2e-4 * (rounds + 2) * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
     if experiment.needs.masks or experiment.needs.rounding:
@@ -91,12 +95,25 @@ def _sampling_seconds(world: World, replicates: int) -> float:
     return 1.2e-8 * world.rows * replicates * sum(world.model.shape)
 
 
+def _calls(experiment: Experiment) -> int:
+    """About how many are planned in a replicate."""
+    world, rounds = experiment.world, experiment.needs.rounds or 1
+    return (
+        experiment.needs.calls
+        * world.agents
+        * rounds
+        * experiment.protocol.phase_count(world.steps)
+    )
+
+
 def _array_seconds(groups: Sequence[CellGroup]) -> float:
     """The part of the time that goes into arithmetic, and that kernels would cut."""
     worlds = {each.experiment.world: each.cells[0].replicates for each in groups}
     seconds = sum(_sampling_seconds(*each) for each in worlds.items() if each[0].model.has_sums)
     for group in (each for each in groups if not each.experiment.needs.rows):
         experiment = replace(group.experiment, engine="batched")
+        if experiment.needs.calls:
+            seconds += 5e-5 * _calls(experiment) * group.cells[0].replicates
         if not experiment.needs.branches:
             seconds += seconds_needed(experiment, group.cells[0].replicates) - seconds_needed(
                 experiment, 0
@@ -159,6 +176,12 @@ def chunk_size(experiment: Experiment, replicates: int) -> int:
     numbers = max(numbers, int(network.topology.links * per_link))
     if experiment.needs.rows or not world.model.has_sums:  # Workers keep all their rows.
         numbers = max(numbers, world.rows * sum(world.model.shape) // 20)
+    if experiment.needs.calls:  # All calls are kept, and sums on each link.
+        numbers = max(
+            numbers,
+            _calls(experiment) // 20,
+            network.topology.links * packed_size(*world.model.shape) // 10,
+        )
     if network.faults:
         numbers = max(numbers, int(network.faults.spells(world.steps * world.step_time / 1e9) / 20))
     most = min(_CHUNK_NUMBERS // numbers, max(500, replicates // 5))  # Several, for several cores.

@@ -27,7 +27,7 @@ def tidied(changes: Changes, cell: Cell) -> Changes:
     protocol, steps = cell.scenario.protocol, cell.world.steps
     fields = type(protocol).model_fields
     keys = {key: value for key, value in protocol.given().items() if value != fields[key].default}
-    if isinstance(protocol, Scheduled) and not protocol.branches:
+    if isinstance(protocol, Scheduled) and protocol.in_step:
         phases = list(protocol.phases(steps))
         for key in [key for key in ("period", "growth", "start", "stop") if key in keys]:
             simpler = protocol.model_copy(update={key: fields[key].default})

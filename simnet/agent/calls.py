@@ -1,0 +1,97 @@
+"""Calls between two neighbours at planned times: a message, and at once a reply.
+
+Who calls whom does not depend on the data, so an engine may time the calls ahead, and hand a
+protocol the turns of many agents and replicates together, for one compiled loop.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from simnet.agent.transport import Letter, Mailbox, Observer, Transport, Wait
+from simnet.estimation.sums import Sums
+from simnet.network.calls import CALLS, IS_ANSWERED
+from simnet.network.topology import Topology
+from simnet.schema.base import Array
+
+
+class Plan(NamedTuple):
+    """One agent's calls in one replicate: rising times in nanoseconds, and links."""
+
+    times: Array
+    links: Array
+
+
+class Turns(NamedTuple):
+    """What agents do next, all within one `step`.
+
+    Each row of `table` is a turn, in order: its stage, party, contact and row of `mail`. The party
+    is the agent and replicate, as an index into the flattened batch. A contact is a party's tie to
+    one neighbour. The row of `mail` holds what has come, and takes what is to be sent.
+    """
+
+    step: int
+    table: Array
+    mail: Array
+
+
+class Calls(ABC):
+    #: How many there are.
+    contacts: int
+
+    @abstractmethod
+    def next_turns(self) -> Wait[Turns | None]:
+        """Send the mail of the last turns, and wait for more. None if there will be none."""
+
+    @abstractmethod
+    def publish(self, sums: Sums, where: Array) -> None:
+        """The estimates after the last turns, with one axis over those in place of the batch."""
+
+
+class Switchboard(Transport):
+    """A transport of all agents that carries planned calls."""
+
+    @abstractmethod
+    def connect(self, plan: Callable[[int, int], Plan], numbers: int, size: int) -> Calls:
+        """`plan` takes an agent and a replicate's column."""
+
+
+class CallsByMail(Calls):
+    """One agent's, a turn at a time, as lone messages."""
+
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        observer: Observer,
+        topology: Topology,
+        plan: Plan,
+        numbers: int,
+        size: int,
+        current_step: Callable[[], int],
+    ) -> None:
+        self._mailbox, self._observer, self._current_step = mailbox, observer, current_step
+        self._agent, self._size, self._mail = mailbox.part[0].start, size, np.zeros((1, numbers))
+        links = topology.links_out[self._agent]
+        self._links, self.contacts = links.tolist(), len(links)
+        self._contact_of = {other: i for i, other in enumerate(topology.receiver[links].tolist())}
+        self._planned = zip(map(int, plan.times), links.searchsorted(plan.links), strict=True)
+        self._next = next(self._planned, (None, 0))
+        self._stage, self._contact = IS_ANSWERED, 0
+
+    def next_turns(self) -> Wait[Turns]:
+        if self._stage != IS_ANSWERED:
+            letter = Letter(self._agent, (self._stage + 1, self._mail))
+            self._mailbox.send(self._links[self._contact], self._size, letter)
+        if came := (yield from self._mailbox.receive(self._next[0])):
+            (self._stage, self._mail), self._contact = came.value, self._contact_of[came.sender]
+        else:
+            self._stage, self._mail, self._contact = CALLS, np.zeros_like(self._mail), self._next[1]
+            self._next = next(self._planned, (None, 0))
+        table = np.array([[self._stage, 0, self._contact, 0]], np.int64)
+        return Turns(self._current_step(), table, self._mail)
+
+    def publish(self, sums: Sums, where: Array) -> None:
+        if where.item():
+            self._observer.publish(self._mailbox, "", sums.like(sums.packed[..., None]), None)
