@@ -21,7 +21,7 @@ from simnet.agent.calls import Calls, CallsByMail, Plan, Switchboard
 from simnet.agent.chance import Chance
 from simnet.agent.codecs import FLOAT64
 from simnet.agent.experiment import Experiment
-from simnet.agent.message import Coding, Codings, Layout, Message, on_numbers
+from simnet.agent.message import Coding, Codings, Layout, Message, form_of, on_numbers
 from simnet.agent.rules import MEAN, Mean, Rule
 from simnet.agent.slips import Slips, operation
 from simnet.agent.transport import Heard, Letter, Mailbox, Observer, Process, T, Transport, Wait
@@ -40,6 +40,7 @@ Field = TypeVar("Field", Sums, Array)
 Own = TypeVar("Own", bound=Array | Sums | Likelihood)
 
 _MAX_INBOX_BYTES = 2 * 10**9
+_KEPT_LAYOUTS = 16
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Agent:
         self._transport, self._observer, self._part = transport, observer, transport.part
         self.slips = Slips()
         self._chance = Chance(world.seed, stream.replicates, transport)
-        self._last: tuple[Codings, object, Layout] | None = None
+        self._layouts: dict[object, tuple[Codings, Layout]] = {}
         #: The last step of the run, the seconds between two, and the step last observed.
         self.steps, self.step_time, self.step = world.steps, world.step_time / NANOSECONDS, 0
         #: What is estimated. Θ is outputs × features, and `assume` is all that is known of it.
@@ -386,17 +387,13 @@ class Agent:
         return self.batch[0], 1 if self._experiment.shares_events else self.batch[1]
 
     def _layout(self, value: Any, codec: Codings) -> Layout:
-        """The last one is kept, since a protocol sends the same again and again."""
-        if isinstance(value, tuple):
-            return Layout(value, codec)
-        form = (
-            (value.outputs, value.features)
-            if isinstance(value, Sums)
-            else [getattr(value, "shape", 0)]
-        )
-        if not self._last or self._last[0] is not codec or self._last[1] != form:
-            self._last = codec, form, Layout(value, codec)
-        return self._last[2]
+        """A few are kept, since a protocol sends the same again and again."""
+        known = self._layouts.get(form := form_of(value))
+        if known is None or known[0] is not codec or type(codec) is dict:  # A dict may change.
+            if len(self._layouts) > _KEPT_LAYOUTS:
+                self._layouts.clear()
+            known = self._layouts[form] = codec, Layout(value, codec)
+        return known[1]
 
     def _encode(
         self, layout: Layout, value: Any, codec: Codings, batch: tuple[int, int] | None = None
@@ -525,9 +522,8 @@ class Agent:
         layout = self._layout(value, codec)
         if layout.has_filters:
             raise ProtocolError("A lone message takes codecs only, and no filters.")
-        field: Any = value.packed if isinstance(value, Sums) else value
-        if layout.is_bare and field.shape[-2:] == self.batch:
-            value = on_numbers(_as_floats, value)
+        if layout.exact and layout.is_single:
+            value = layout.copy_of_single(value)
         else:
             numbers = layout.round(layout.pack(value, self.batch), self._dither(layout))
             value = layout.unpack(numbers)
@@ -541,11 +537,6 @@ class Agent:
     @operation
     def sleep(self, seconds: float) -> Wait[None]:
         return self._mailbox.sleep(round(seconds * NANOSECONDS))
-
-
-def _as_floats(numbers: Array) -> Array:
-    """A copy, so that the sender cannot change a message in flight."""
-    return numbers.astype(float)
 
 
 def _or_zero(heard: Heard) -> Array:

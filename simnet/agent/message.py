@@ -39,6 +39,19 @@ def _chains(codings: Codings, container: Any, fields: int) -> list[list[Any]]:
     return chains
 
 
+def form_of(message: Any) -> tuple[Any, ...]:
+    """With the codings, this decides the layout."""
+    form: list[Any] = [type(message)]
+    for field in message if isinstance(message, tuple) else (message,):
+        if isinstance(field, np.ndarray):
+            form.append(field.shape)
+        else:
+            form.append(
+                (Sums, field.outputs, field.features) if isinstance(field, Sums) else type(field)
+            )
+    return tuple(form)
+
+
 class Layout:
     """The shapes and codecs of a message's fields, and so its `size` in bytes."""
 
@@ -66,8 +79,8 @@ class Layout:
             self.size += codec.size(count) if count else 0
         self._rounded = [(r, c) for r, _, c in self._fields if not c.exact and r.stop > r.start]
         self.exact = not self._rounded
-        #: One field, which arrives as it is.
-        self.is_bare = self.exact and not self._container
+        #: Whether its arrays are those of one agent in one replicate.
+        self.is_single = all(f.shape[-2:] == (1, 1) for f in fields if isinstance(f, np.ndarray))
         self.random = any(codec.random for _, codec in self._rounded)
 
     @property
@@ -83,6 +96,17 @@ class Layout:
                 array = field.packed if isinstance(field, Sums) else field
                 numbers[rows] = array.reshape(rows.stop - rows.start, *array.shape[-2:])
         return numbers
+
+    def copy_of_single(self, message: Any) -> Any:
+        """What `unpack` would make of its `pack`, with no block in between."""
+        copies = []
+        for field in message if self._container else (message,):
+            if isinstance(field, Sums):
+                field = field.like(field.packed.astype(float).reshape(field.size, 1, 1))
+            elif field is not None:
+                field = field.astype(float)
+            copies.append(field)
+        return tuple(copies) if self._container is tuple else self._join(copies)
 
     def round(self, numbers: Array, chance: Array | None = None) -> Array:
         """What the receivers decode. `chance` is for codecs that are `random`."""

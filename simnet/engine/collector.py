@@ -50,8 +50,15 @@ class Collector(Recorder):
         arrays = np.zeros((outputs, features, *self._batch))
         has_sums, published = np.zeros((2, *self._batch), bool)
         steps, times, waits = np.zeros((3, *self._batch), np.int64)
+        # Most are the sums of one agent in one replicate, and those are placed together.
+        single = []
         for by, own in entries.items():
             for value, where, step, time, waited in own:
+                if len(own) == 1 and where is None and isinstance(value, Sums) and by.is_single:
+                    single.append(
+                        (value.packed, by.part[0].start, by.part[1].start, step, time, waited)
+                    )
+                    continue
                 agent, columns = by.part[0].start, by.part[1]
                 is_sums = isinstance(value, Sums)
                 whole = (sums.packed if is_sums else arrays)[..., agent, columns]
@@ -62,6 +69,12 @@ class Collector(Recorder):
                 has_sums[agent, columns], published[agent, columns] = is_sums, True
                 steps[agent, columns], times[agent, columns] = step, time
                 waits[agent, columns] = np.maximum(waits[agent, columns], waited)
+        if single:
+            packed, agents, replicates, *figures = zip(*single, strict=True)
+            at = np.array(agents), np.array(replicates)
+            sums.packed[:, *at] = np.concatenate(packed, axis=1)[..., 0]
+            steps[at], times[at], waits[at] = figures
+            has_sums[at] = published[at] = True
         self._lag = self._lag if name else np.maximum(self._lag, waits)
         if has_sums.any() and not has_sums.all():
             arrays[:, :, has_sums] = sums.like(sums.packed[:, has_sums]).solve()

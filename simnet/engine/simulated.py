@@ -15,6 +15,7 @@ class SimulatedTransport(Transport):
     ) -> None:
         super().__init__(agents, replicates)
         self.env, self.air, self._step_time = env, air, step_time
+        self.is_single = agents.stop - agents.start == 1 == replicates.stop - replicates.start
         #: When the current phase was due.
         self.due = 0
 
