@@ -85,7 +85,7 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
             events = 2e-4 * (rounds + 2) * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
     if experiment.needs.masks or experiment.needs.rounding:
-        scoring += rounds * (5e-5 + 5e-9 * world.agents * replicates * size)
+        scoring += 5e-5 * phases + rounds * (5e-5 + 5e-9 * world.agents * replicates * size)
     if network.random or network.has_deadlines:
         return scoring + rounds * (1e-4 + links * replicates * (4e-8 + 1e-9 * size))
     return scoring + 3e-5 * phases

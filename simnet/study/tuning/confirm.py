@@ -18,7 +18,7 @@ _MOST_ATTEMPTS = 5
 #: Estimated seconds for one attempt.
 _SLOW = 2
 #: A setting with less evidence is preferred only if it is cheaper by this factor, for each stage
-#: that it missed and for having no standard error to spare.
+#: that it missed and for having no margin to spare.
 _DOUBT = 1.25
 #: As factors of the metric: the worth of one more stage of evidence, and of a key at its default.
 _EVIDENCE, _PLAINNESS = 1.02, 1.01
@@ -145,7 +145,7 @@ def _tries_again(search: Search, trial: Trial, result: Confirmed | None) -> bool
     """After a failure, or a miss that the search did not expect, which tightens its limit."""
     if result is None:
         return True
-    expected_to_hold = search.keeps_to_limit(replace(trial, margin=-trial.margin))
+    expected_to_hold = search.keeps_to_limit(replace(trial, margin=-2 * trial.margin))
     if surprised := result.excess > 1 and expected_to_hold:
         search.tighten(trial, result.excess)
     return surprised

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from statistics import median
+from statistics import median_low
 
 import numpy as np
 
@@ -40,7 +40,7 @@ STAGES = (Stage(1 / 8, 0, 11, 8), Stage(1 / 2, 6, 3, 8), Stage(1, 4, 1, 4))
 _OVERTIME = 2
 _FEWEST_REPLICATES = 8
 #: No protocol may take more than this many times the median effort, and so many seconds more.
-_LEEWAY, _SLACK_SECONDS = 3, 4
+_LEEWAY, _SLACK_SECONDS = 3, 3
 #: A target below this share of the pooled level is out of reach.
 _HOPELESS = 0.9
 #: The pooled level is measured on this many times the scenario's replicates.
@@ -48,7 +48,7 @@ _FLOOR_REPLICATES = 3
 _DIVERGED = 1e100
 #: The largest of many noisy ratios is too high by about so many standard errors.
 _PEAK_BIAS = 1.3
-#: Near the floor, a whole standard error to spare might cost any amount. So it is at most this
+#: Near the floor, that much to spare might cost any amount. So it is at most this
 #: share of the way from the floor to the target.
 _MOST_MARGIN = 0.25
 #: In standard errors, the width of an interval; and a heavy tail's deviation, over its mean.
@@ -157,7 +157,9 @@ class Race:
         seconds = {
             search: [trials.seconds(cell) for _, cell in some] for search, some in wanted.items()
         }
-        usual = median(self._effort[each] + sum(seconds.get(each, ())) for each in self.searches)
+        usual = median_low(
+            self._effort[each] + sum(seconds.get(each, ())) for each in self.searches
+        )
         for search, some in wanted.items():
             order = np.argsort(seconds[search], kind="stable")
             efforts = self._effort[search] + np.cumsum(np.take(seconds[search], order))
@@ -171,7 +173,7 @@ class Race:
     def _figures(
         self, summary: Columns, replicates: int, floor: float
     ) -> tuple[float, float, float]:
-        """The metric, the cost, and the metric's standard error in a run of the scenario."""
+        """The metric, the cost, and half the metric's standard error in a run of the scenario."""
         name = self._view.metric
         metric, cost = earned(summary, name), float(summary[self._view.cost][0])
         if not metric < _DIVERGED:
@@ -191,7 +193,7 @@ class Race:
         return (
             metric,
             cost,
-            min(margin, _MOST_MARGIN * abs((self._view.target or math.inf) - floor)),
+            min(margin / 2, _MOST_MARGIN * abs((self._view.target or math.inf) - floor)),
         )
 
 

@@ -43,7 +43,7 @@ TINY = 1e-300
 
 @dataclass(frozen=True)
 class Trial:
-    """`metric` is infinite for a setting that was refused. `margin` is its standard error."""
+    """`metric` is infinite for a setting that was refused. `margin` is what it must have to spare."""
 
     point: tuple[int, ...]
     stage: int
@@ -91,7 +91,7 @@ class Search:
         if self.view.target is None:
             self.view = replace(self.view, budget=trial.cost / factor)
         else:
-            self.view = replace(self.view, target=(trial.metric + trial.margin / 2) / factor)
+            self.view = replace(self.view, target=(trial.metric + trial.margin) / factor)
 
     def of_stage(self, stage: int) -> list[Trial]:
         return [each for each in self.trials if each.stage == stage and math.isfinite(each.metric)]
