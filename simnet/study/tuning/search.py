@@ -43,7 +43,7 @@ TINY = 1e-300
 
 @dataclass(frozen=True)
 class Trial:
-    """`metric` is infinite for a setting that was refused. `margin` is what it must have to spare."""
+    """`metric` is infinite for a refused setting. `margin` is what it must have to spare."""
 
     point: tuple[int, ...]
     stage: int
