@@ -1,4 +1,4 @@
-"""The network's kernels, against the general paths and against plain definitions."""
+"""The network's kernels, against short jobs and against plain definitions."""
 
 import math
 from fractions import Fraction
@@ -37,7 +37,7 @@ PROTOCOLS = {
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_long_job_has_the_traffic_times_and_estimates_of_a_short_one(link, protocol, monkeypatch):
-    monkeypatch.setattr("simnet.engine.arrays._MESSAGES_AT_ONCE", 500)  # Two rounds.
+    monkeypatch.setattr("simnet.network.channel._MESSAGES_AT_ONCE", 500)  # Two rounds.
     scenario = small(
         steps=18,
         replicates=17,
@@ -97,6 +97,22 @@ def test_an_infinite_number_goes_only_where_its_messages_arrive(codec, either_wa
         mixed = Mixing((4, 16)).mixed(numbers, Layout(numbers, codec), weights, 1, arrived)
     assert mixed[0, 1:3] == pytest.approx(1)
     assert np.all(mixed[0, [0, 3]] > 1e37)
+
+
+@pytest.mark.parametrize("replicates", [1, 16])
+@pytest.mark.parametrize("rounds", [1, 2, 19])
+def test_a_missing_neighbours_weight_stays_at_home(rounds, replicates, either_way):
+    weights = cell_of(small(graph={"kind": "scale_free", "agents": 7})).network.weights
+    topology, rng = weights.topology, np.random.default_rng(0)
+    numbers = rng.normal(size=(3, 7, replicates))
+    arrived = rng.random((rounds, topology.links, replicates)) < 0.5
+    expected = numbers.copy()
+    for heard in arrived:
+        gaps = expected[:, topology.sender] - expected[:, topology.receiver]
+        pulls = gaps * heard * weights.on_links[:, None]
+        np.add.at(expected, (slice(None), topology.receiver), pulls)
+    mixing, layout = Mixing((7, replicates)), Layout(numbers, FLOAT64)
+    assert mixing.mixed(numbers, layout, weights, rounds, arrived) == pytest.approx(expected)
 
 
 def awkward_numbers(bits):

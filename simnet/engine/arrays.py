@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from typing import Annotated
 
 import numpy as np
 import simpy
@@ -17,7 +18,6 @@ from simnet.agent.message import Layout
 from simnet.agent.transport import Heard, Wait
 from simnet.engine.ledger import Ledger, stackable
 from simnet.engine.mixing import Mixing
-from simnet.engine.rounds import Timer
 from simnet.engine.simulated import SimulatedTransport
 from simnet.engine.traffic import Stack, Totals
 from simnet.estimation.sums import Sums
@@ -25,6 +25,7 @@ from simnet.network.air import Air, Transmissions, check_time
 from simnet.network.framing import Framing
 from simnet.network.routes import Hop, Route
 from simnet.schema.base import Array
+from simnet.schema.kernels import Indices, kernel_for, lanes
 from simnet.schema.units import NEVER
 
 _REMEMBERED_NUMBERS = 5_000_000
@@ -34,8 +35,6 @@ _NUMBERS_IN_A_TIMING = 100
 _NUMBERS_IN_TOTALS = 4
 #: Rounds wait to be mixed with a flag for each message, until they take this many bytes.
 _UNMIXED_BYTES = 2**26
-#: Rounds are timed together while their messages are few enough to stay in the cache.
-_MESSAGES_AT_ONCE = 2**16
 
 
 @dataclass(eq=False)
@@ -64,7 +63,6 @@ class ArrayTransport(SimulatedTransport):
         air = Air(network, world.seed, replicates, width, partial(ledger.add, columns))
         super().__init__(slice(0, world.agents), columns, simpy.Environment(), air, world.step_time)
         self._network, self._ledger, self._mixing = network, ledger, mixing
-        self._timer = Timer(air) if Timer.suits(air) else None
         self._ready: Array = np.zeros((world.agents, width), np.int64)
         repeats = network.table.link.medium.repeats and not (
             network.has_deadlines or network.random
@@ -125,7 +123,9 @@ class ArrayTransport(SimulatedTransport):
         most = max(1, _UNMIXED_BYTES // (len(route.links) * self._ready.shape[1] + 500))
         for done in range(0, rounds, most):
             count = min(most, rounds - done)
-            arrived = np.concatenate(list(self._rounds(framing, count, talks)))
+            arrived = np.array(
+                [sent.arrival < NEVER for sent in self._rounds(framing, count, talks)]
+            )
             value = self._mixing.mixed(value, layout, weights, count, arrived)
         return value
 
@@ -144,44 +144,31 @@ class ArrayTransport(SimulatedTransport):
         return self.air.open(framing, self.step, self.due, self.checkpoint, self.only)
 
     def _cross(self, sent: Transmissions, hop: Hop, talks: Array | None) -> None:
-        if self._timer:
-            self._timer.hop(sent, hop.incoming, self._ready, talks, self.only)
-            return
         known = self.air.transmit(sent, hop.outgoing, self._ready.take(hop.senders, axis=0), talks)
-        latest = hop.by_listener(np.maximum, known)
+        if 1 < len(hop.starts) < len(known):
+            latest = _greatest_of_each(np.ascontiguousarray(known, np.int64), hop.starts)
+        else:
+            latest = hop.by_listener(np.maximum, known)
         if sent.begins is None:
             check_time(int(latest.max()))
         latest = latest if self.only is None else latest * self.only
         self._ready[hop.listeners] = np.maximum(self._ready.take(hop.listeners, axis=0), latest)
 
-    def _round(self, framing: Framing, talks: Array | None) -> Transmissions:
-        sent = self._open(framing)
-        for hop in framing.route.hops:
-            self._cross(sent, hop, talks)
-        return sent
-
-    def _rounds(self, framing: Framing, rounds: int, talks: Array | None) -> Iterator[Array]:
-        """Time and charge them, and give what arrived (rounds, links, replicates) in parts."""
-        if talks is None and self._timer:
-            for stack in self._stacks(framing, rounds):
-                self._ledger.charge(stack, self.checkpoint, self.part[1])
-                yield stack.delivered
-        else:
-            yield from (self._round(framing, talks).arrival[None] < NEVER for _ in range(rounds))
+    def _rounds(
+        self, framing: Framing, rounds: int, talks: Array | None
+    ) -> Iterator[Transmissions]:
+        self._go_live(self._origin)
+        phase = self.step, self.due, self.checkpoint
+        for sent in self.air.open_rounds(framing, rounds, *phase, self.only):
+            for hop in framing.route.hops:
+                self._cross(sent, hop, talks)
+            yield sent
 
     def _stacks(self, framing: Framing, rounds: int) -> Iterator[Stack]:
         """Rounds in which all talk."""
-        self._go_live(self._origin)
         size = stackable(framing, self._ready.shape[1]) or 1
-        if self._timer and self._network.random:
-            messages = len(framing.queue) * self._ready.shape[1]
-            size = min(size, -(-_MESSAGES_AT_ONCE // messages))
         for done in range(0, rounds, size):
-            count = min(size, rounds - done)
-            if self._timer:
-                yield self._timer.rounds(framing, count, self._ready, self.step, self.due)
-            else:
-                yield Stack.of([self._round(framing, None) for _ in range(count)])
+            yield Stack.of([*self._rounds(framing, min(size, rounds - done), None)])
 
     def _replayed(self, framing: Framing, rounds: int) -> bool:
         """Charge for operations in which all talk, if their timing is known or worth keeping."""
@@ -215,3 +202,14 @@ class ArrayTransport(SimulatedTransport):
         stacks = [*timed] if keeps_times else [reduce(Totals.__add__, map(Stack.totals, timed))]
         self.air.log, self.step = log, step
         return _Timing(self._ready, self.air.free), stacks
+
+
+@kernel_for(lambda times, starts: np.maximum.reduceat(times, starts))
+def _greatest_of_each(times: Annotated[Array, "int64", 2, True], starts: Indices) -> Array:
+    """Over the rows from each of `starts` to the next. No time is negative."""
+    greatest = np.zeros((len(starts), times.shape[1]), np.int64)
+    for run, first in enumerate(starts):
+        for row in lanes(first, starts[run + 1] if run + 1 < len(starts) else len(times)):
+            for b in lanes(0, times.shape[1]):
+                greatest[run, b] = max(greatest[run, b], times[row, b])
+    return greatest

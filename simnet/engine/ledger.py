@@ -20,6 +20,8 @@ _STACKED_ROUNDS = 128
 _STACKED_ATTEMPTS = 2**22
 #: A stack this large ends with its phase, since cutting it at records would be slow.
 _LARGE_STACK = 2**15
+#: And one with this many messages ends at once, while it is still in the cache.
+_FULL_STACK = 2**17
 #: Lone messages are counted once they have this many attempts, or come in this many parts.
 _LONE_ATTEMPTS, _LONE_PARTS = 2**14, 1000
 
@@ -55,7 +57,8 @@ class Ledger:
             self._settle(key)
             waiting = self._waiting[key]
         waiting.append(sent)
-        if len(waiting) >= stackable(sent.framing, sent.arrival.shape[1]):
+        full = len(waiting) * sent.start.size >= _FULL_STACK
+        if full or len(waiting) >= stackable(sent.framing, sent.arrival.shape[1]):
             self._settle(key)
 
     def add_lone(self, first_replicate: int, posted: Posted, size: int, checkpoint: int) -> None:
@@ -126,9 +129,7 @@ class Ledger:
 
     def _settle(self, key: tuple[Framing, int, int, int]) -> None:
         _, checkpoint, first, stop = key
-        self.charge(Stack.of(self._waiting.pop(key)), checkpoint, slice(first, stop))
-
-    def charge(self, stack: Stack, checkpoint: int, replicates: slice) -> None:
+        stack, replicates = Stack.of(self._waiting.pop(key)), slice(first, stop)
         self._place(stack, [0], checkpoint, replicates)
         self._spread(stack, 0, checkpoint, replicates, 1)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cache, lru_cache, partial
-from typing import Annotated, Any
+from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, ref
 
 import numpy as np
@@ -13,7 +13,7 @@ from simnet.agent.message import Layout
 from simnet.estimation.sums import Sums
 from simnet.network.weights import Weights
 from simnet.schema.base import Array
-from simnet.schema.kernels import In1, In3, Indices, Out3, compiles, kernel, lanes
+from simnet.schema.kernels import In3, Indices, kernel_for, lanes
 
 _ALWAYS_DENSE = 128
 _MOST_DENSE = 3000
@@ -37,7 +37,7 @@ class Mixing:
 
     def __init__(self, batch: tuple[int, int]) -> None:
         self._batch = batch
-        self._lossless, self._lossy = cache(_lossless), cache(_Lossy)
+        self._lossless = cache(_lossless)
         self._made: WeakKeyDictionary[Sums, dict[Mixer, ref[Sums]]] = WeakKeyDictionary()
         self._put_off: WeakSet[Sums] = WeakSet()
 
@@ -74,73 +74,98 @@ class Mixing:
         if layout.exact and arrived is None:
             return self._lossless(weights, rounds)
 
-        def product(some: Array | None) -> Mixer:
-            if some is None or some.all():
-                return self._lossless(weights, 1)
-            return partial(self._lossy(weights, self._batch[1]), arrived=some)
+        if layout.exact and arrived is not None:
+            return partial(_with_losses, weights, arrived)
 
-        def by_products(numbers: Array) -> Array:
-            if layout.exact:
-                return product(arrived)(numbers)
-            each = [product(None if arrived is None else arrived[k, None]) for k in range(rounds)]
-            return _with_rounding(each, layout.round, numbers)
+        def with_rounding(numbers: Array) -> Array:
+            """z ← z + (W − I) round(z) in each round."""
+            for turn in range(rounds):
+                rounded = layout.round(numbers)
+                if arrived is None or arrived[turn].all():
+                    change = self._lossless(weights, 1)(rounded)
+                else:
+                    change = _with_losses(weights, arrived[turn, None], rounded)
+                change -= rounded
+                numbers = np.add(numbers, change, out=change)
+            return numbers
 
-        def by_links(numbers: Array) -> Array:
-            mixed = _link_by_link(numbers, layout, weights, rounds, arrived)
-            return mixed if np.isfinite(mixed.sum()) else by_products(numbers)
-
-        # Without loss, a dense product and three more passes may beat a pass for each link.
-        (agents, replicates), links = self._batch, weights.topology.links
-        sparse = arrived is not None or links < agents * (3 + agents / _SPARSE_COST)
-        # Short rows get little from vectors, but a few still take less than a call to SciPy.
-        quick = 2 * replicates >= _WIDE or links * layout.count < _FEW_ROWS
-        return by_links if compiles() and sparse and quick else by_products
+        return with_rounding
 
 
-def _link_by_link(
-    numbers: Array, layout: Layout, weights: Weights, rounds: int, arrived: Array | None
-) -> Array:
-    topology, state = weights.topology, np.array(numbers, float, order="C")
-    graph = topology.first_in, np.ascontiguousarray(topology.sender), weights.on_links
-    shape = rounds, topology.links, state.shape[2]
-    heard = np.ascontiguousarray(np.broadcast_to(True if arrived is None else arrived, shape))
-    if layout.exact:
-        _pull(*graph, heard, state, state)
-    else:
-        for turn in range(rounds):
-            _pull(
-                *graph, heard[turn, None], np.ascontiguousarray(layout.round(state), float), state
-            )
-    return state
+def _with_losses(weights: Weights, arrived: Array, numbers: Array) -> Array:
+    """Each replicate has its own W in each round: a missing neighbour's weight stays at home."""
+    topology, (count, _, replicates) = weights.topology, numbers.shape
+    first, column, of_links = _entries(weights)
+    # Short rows get little from vectors, but a few still take less than a call to SciPy.
+    quick = 2 * replicates >= _WIDE or topology.links * count < _FEW_ROWS
+    products = _products if quick else _products_by_scipy
+    for done in range(0, len(arrived), _ROUNDS_AT_ONCE):
+        some = arrived[done : done + _ROUNDS_AT_ONCE]
+        values = np.empty((len(some), len(column), replicates))
+        for entries, heard in zip(values, some, strict=True):
+            entries[of_links] = taken = heard * weights.on_links[:, None]
+            entries[first[:-1]] = 1 - topology.summer @ taken
+        numbers = products(first, column, values, np.ascontiguousarray(numbers, float))
+    return numbers
 
 
-@kernel
-def _pull(
-    first_in: Indices,
-    sender: Indices,
-    weights: In1,
-    arrived: Annotated[Array, "boolean", 3, True],
-    said: In3,
-    state: Out3,
-) -> None:
-    """In each round, add to `state` Σ w (what a neighbour said − what one said), if it arrived.
+@lru_cache(maxsize=32)
+def _entries(weights: Weights) -> tuple[Array, Array, Array]:
+    """Of W: each row's first, which is on the diagonal, each one's column, and those of links."""
+    topology, agents = weights.topology, np.arange(weights.topology.agents)
+    return (
+        topology.first_in + np.arange(topology.agents + 1),
+        np.insert(topology.sender, topology.first_in[:-1], agents),
+        np.arange(topology.links) + topology.receiver + 1,
+    )
 
-    `said` may be `state` itself. Each number of a message goes through all rounds by itself, so
-    that it stays in the cache. Only ever compiled.
+
+@lru_cache(maxsize=2)
+def _blocks(first: bytes, column: bytes, replicates: int) -> Any:
+    """One matrix with a block for each replicate. The indices are bytes, so as to be a key."""
+    from scipy.sparse import csr_array
+
+    starts, columns = np.frombuffer(first, np.int64), np.frombuffer(column, np.int64)
+    block, agents, size = np.arange(replicates)[:, None], len(starts) - 1, replicates * len(columns)
+    indices = (columns + block * agents).ravel(), np.append(starts[:-1] + block * starts[-1], size)
+    return csr_array((np.zeros(size), *indices), shape=(agents * replicates,) * 2)
+
+
+def _products_by_scipy(first: Array, column: Array, values: Array, numbers: Array) -> Array:
+    count, agents, replicates = numbers.shape
+    pattern = _blocks(first.tobytes(), column.tobytes(), replicates)
+    data, finite = values.swapaxes(1, 2).reshape(len(values), -1), math.isfinite(numbers.sum())
+    matrices = [copy(pattern) if finite else pattern.copy() for _ in data]
+    for matrix, entries in zip(matrices, data, strict=True):
+        matrix.data = entries
+        if not finite:
+            matrix.eliminate_zeros()
+    state = _in_turn(matrices, numbers.T.reshape(-1, count))
+    return np.ascontiguousarray(state.reshape(replicates, agents, count).T)
+
+
+@kernel_for(_products_by_scipy)
+def _products(first: Indices, column: Indices, values: In3, numbers: In3) -> Array:
+    """Apply sparse matrices in turn, whose `values` are (matrices, entries, replicates).
+
+    0 × ∞ is NaN, so an entry of 0 is left out.
     """
-    count, agents, width = state.shape
-    before = np.empty((agents, width))
+    count, agents, width = numbers.shape
+    result, spare = np.empty(numbers.shape), np.empty((2, agents, width))
     for number in range(count):
-        for turn in range(len(arrived)):
-            for agent in lanes(0, agents):
+        for turn in range(len(values)):
+            old = spare[1 - turn % 2] if turn else numbers[number]
+            new = spare[turn % 2] if turn + 1 < len(values) else result[number]
+            for row in lanes(0, agents):
                 for b in lanes(0, width):
-                    before[agent, b] = said[number, agent, b]
-            for agent in lanes(0, agents):
-                for link in lanes(first_in[agent], first_in[agent + np.uint64(1)]):
-                    other, weight = np.uint64(sender[link]), weights[link]
+                    new[row, b] = 0.0
+                for entry in lanes(first[row], first[row + np.uint64(1)]):
+                    other = np.uint64(column[entry])
                     for b in lanes(0, width):
-                        pull = weight * (before[other, b] - before[agent, b])
-                        state[number, agent, b] += pull if arrived[turn, link, b] else 0.0
+                        value = values[turn, entry, b]
+                        term = value * old[other, b]
+                        new[row, b] += term if value != 0 else 0.0
+    return result
 
 
 def _lossless(weights: Weights, rounds: int) -> Mixer:
@@ -193,57 +218,3 @@ def _in_turn(matrices: Sequence[Any], state: Array) -> Array:
             block = matrix @ block
         blocks.append(block)
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
-
-
-def _with_rounding(mixers: Sequence[Mixer], rounding: Mixer, numbers: Array) -> Array:
-    """z ← z + (W − I) round(z), once for each mixer."""
-    for mixer in mixers:
-        rounded = rounding(numbers)
-        change = mixer(rounded)
-        change -= rounded
-        numbers = np.add(numbers, change, out=change)
-    return numbers
-
-
-class _Lossy:
-    """Each replicate loses its own messages, so W is one block-diagonal sparse matrix.
-
-    Only its values change from round to round: a missing neighbour's weight goes to the diagonal.
-    """
-
-    def __init__(self, weights: Weights, replicates: int) -> None:
-        from scipy.sparse import csr_array
-
-        topology = weights.topology
-        agents, links = topology.agents, topology.links
-        self._weights, self._replicates = weights.on_links, replicates
-        self._summer = topology.summer
-        self._off_diagonal = np.arange(links) + topology.receiver + 1
-        self._diagonal = topology.first_in[:-1] + np.arange(agents)
-        column = np.empty(agents + links, np.intp)
-        column[self._off_diagonal], column[self._diagonal] = topology.sender, np.arange(agents)
-        block = np.arange(replicates)[:, None]
-        starts = np.append(self._diagonal + block * len(column), replicates * len(column))
-        self._matrix = csr_array(
-            (np.zeros(replicates * len(column)), (column + block * agents).ravel(), starts),
-            shape=(agents * replicates,) * 2,
-        )
-
-    def __call__(self, numbers: Array, arrived: Array) -> Array:
-        count, agents, replicates = numbers.shape
-        state, finite = numbers.T.reshape(-1, count), np.isfinite(numbers.sum())
-        for first in range(0, len(arrived), _ROUNDS_AT_ONCE):
-            some = arrived[first : first + _ROUNDS_AT_ONCE]
-            state = _in_turn([self._with(heard, finite) for heard in some], state)
-        return np.ascontiguousarray(state.reshape(replicates, agents, count).T)
-
-    def _with(self, heard: Array, finite: bool) -> Any:
-        values = np.empty((self._replicates, self._matrix.nnz // self._replicates))
-        weights = heard * self._weights[:, None]
-        values.T[self._off_diagonal] = weights
-        values.T[self._diagonal] = 1 - self._summer @ weights
-        matrix = copy(self._matrix)
-        matrix.data = values.ravel()
-        if not finite:
-            (matrix := matrix.copy()).eliminate_zeros()
-        return matrix

@@ -1,6 +1,6 @@
 """The state of all links in some replicates, and the log of what went over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -74,23 +74,26 @@ class Air:
         self, framing: Framing, step: int, due: int, checkpoint: int, only: Array | None = None
     ) -> Transmissions:
         """The messages of the next collective operation, in a phase that was `due` at this time."""
-        fate, begins = self._channel.fate(framing, self._opened), None
-        self._opened = self._opened + (1 if only is None else only[0].astype(int))
-        if self.network.has_deadlines:
-            begins = max(self.deadline, due)
-            self.deadline = begins + framing.route.depth * framing.timeout
-            check_time(self.deadline)
-        return Transmissions(framing, fate, self._width, step, checkpoint, begins)
+        return next(self.open_rounds(framing, 1, step, due, checkpoint, only))
 
-    def open_rounds(self, framing: Framing, due: int, rounds: int) -> tuple[Fate, Array]:
-        """The fates and deadlines of several exchanges in a row, which the caller places."""
-        fate, ends = self._channel.fates(framing, self._opened, rounds), np.full(rounds, NEVER)
-        self._opened = self._opened + rounds
-        if self.network.has_deadlines:
-            self.deadline = max(self.deadline, due) + rounds * framing.timeout
-            check_time(self.deadline)
-            ends = self.deadline - framing.timeout * np.arange(rounds - 1, -1, -1)
-        return fate, ends
+    def open_rounds(
+        self,
+        framing: Framing,
+        rounds: int,
+        step: int,
+        due: int,
+        checkpoint: int,
+        only: Array | None,
+    ) -> Iterator[Transmissions]:
+        """Likewise for several in a row, whose fates are cheaper in bulk."""
+        stride = 1 if only is None else only[0].astype(int)
+        for fate in self._channel.fates(framing, self._opened, stride, rounds):
+            self._opened, begins = self._opened + stride, None
+            if self.network.has_deadlines:
+                begins = max(self.deadline, due)
+                self.deadline = begins + framing.route.depth * framing.timeout
+                check_time(self.deadline)
+            yield Transmissions(framing, fate, self._width, step, checkpoint, begins)
 
     def open_lone(
         self, framing: Framing, numbers: Array, checkpoint: int, where: Array | None = None
@@ -127,7 +130,8 @@ class Air:
         if sent.begins is not None:
             deadline = sent.begins + sent.framing.timeout * sent.framing.route.level_of(part)
             known = np.minimum(arrival, deadline)
-            arrival = np.where(arrival > deadline, NEVER, arrival)
+            late = (arrival > deadline) * np.int64(NEVER)  # np.where is slow without a pattern.
+            arrival = np.maximum(known, late, out=late)
         sent.arrival[part] = arrival
         return known
 

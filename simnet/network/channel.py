@@ -1,5 +1,6 @@
 """What chance does to a message: losses, retries and jitter. Queues and outages come later."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from simnet.schema.randomness import Purpose, stream_keys, uniform
 from simnet.schema.units import NEVER
 
 FRAME, ACK, DELAY = range(3)
+#: Fates are drawn together while they are few enough to stay in the cache.
+_MESSAGES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +20,7 @@ class Fate:
     """The course of one message on each link of a route, counted from when it starts.
 
     `sent` and `heard` have the axes (frames, attempts, links, replicates). `hold` is how long the
-    link is busy, and `delay` how long until the last frame has arrived, or NEVER. For several
-    rounds, an axis over them comes before the links, wherever they differ.
+    link is busy, and `delay` how long until the last frame has arrived, or NEVER.
     """
 
     sent: Array
@@ -60,14 +62,21 @@ class Channel:
             self._certain[framing] = self._draw(framing, message)
         return self._certain[framing]
 
-    def fates(self, framing: Framing, first: int | Array, rounds: int) -> Fate:
-        """Those of several messages in a row."""
-        if not (self._table.lossy and self._table.link.burst):
-            numbers = first + np.arange(rounds)[:, None, None] if self._table.random else first
-            return self.fate(framing, numbers)
-        each = (vars(self.fate(framing, first + k)).values() for k in range(rounds))
-        parts = (np.broadcast_arrays(*part) for part in zip(*each, strict=True))
-        return Fate(*(np.stack(part, axis=-3) for part in parts))
+    def fates(
+        self, framing: Framing, first: int | Array, stride: int | Array, rounds: int
+    ) -> Iterator[Fate]:
+        """Those of several messages in a row, whose numbers rise by `stride`."""
+        if rounds == 1 or not self._table.random or (self._table.lossy and self._table.link.burst):
+            yield from (self.fate(framing, first + stride * k) for k in range(rounds))
+            return
+        attempts = len(framing.payload) * framing.attempts * self._keys.size
+        at_once = -(-_MESSAGES_AT_ONCE // attempts)
+        for done in range(0, rounds, at_once):
+            numbers = np.arange(done, min(done + at_once, rounds))
+            drawn = vars(self._draw(framing, first + stride * numbers[:, None, None])).values()
+            for k in range(len(numbers)):
+                # An axis over the messages comes before the links, wherever they differ.
+                yield Fate(*(each[..., k, :, :] if each.ndim > 2 else each for each in drawn))
 
     def fate_where(self, framing: Framing, message: Array, where: Array | None) -> Fate:
         """Likewise. Bursts stand still except `where` (all links, replicates) a message is sent."""

@@ -9,11 +9,9 @@ import numpy as np
 from simnet.network.air import Air, Transmissions, check_time
 from simnet.network.channel import Fate
 from simnet.network.framing import Framing, LinkTable
-from simnet.network.medium import Dedicated
 from simnet.network.routes import Route
 from simnet.network.topology import Topology
 from simnet.schema.base import Array
-from simnet.schema.units import NEVER
 
 #: Of frames × attempts in the messages that a link prepares at once.
 _MOST_PREPARED = 512
@@ -92,13 +90,11 @@ class _Prepared:
     """The next messages of a link, if they have this size. Fates are cheap only in bulk."""
 
     def __init__(self, air: Air, framing: Framing, first: int, checkpoint: int) -> None:
-        self.first, self.count, self.queue = first, len(framing.queue), framing.queue.item(0)
+        self.first, self.count = first, len(framing.queue)
         numbers = np.arange(first, first + self.count)[:, None]
         self.sent = air.open_lone(framing, numbers, checkpoint)
-        self.hold: list[int] = self.sent.fate.hold.ravel().tolist()
-        self.delay: list[int] = self.sent.fate.delay.ravel().tolist()
         self.patience = framing.patience
-        #: The row, step, start and arrival of each that was sent.
+        #: The row and step of each that was sent.
         self.used: list[int] = []
 
 
@@ -109,34 +105,26 @@ class Post:
         self._air, self._log, self._table = air, log, air.network.table
         self._numbers = [0] * air.network.topology.links
         self._prepared: dict[tuple[int, int, int], _Prepared] = {}
-        medium = type(self._table.link.medium)
-        self._idle_is_ready = medium.transmit is Dedicated.transmit and not air.conditions
 
     def send(self, link: int, size: int, now: int, step: int, checkpoint: int) -> int:
-        """Returns when it arrives, or NEVER. The medium is asked if anything may be in its way."""
-        number, free = self._numbers[link], self._air.free
+        """Returns when it arrives, or NEVER."""
+        number = self._numbers[link]
         self._numbers[link] = number + 1
         prepared = self._prepared.get((link, size, checkpoint))
         if prepared is None or number >= prepared.first + prepared.count:
             prepared = self._prepare(link, size, checkpoint, number)
         row = number - prepared.first
-        if self._idle_is_ready and free.item(prepared.queue) <= now:
-            start, arrival = now, now + prepared.delay[row]
-            free[prepared.queue, 0] = now + prepared.hold[row]
-        else:
-            self._air.place(prepared.sent, slice(row, row + 1), np.array(now), None)
-            start, arrival = prepared.sent.start.item(row), prepared.sent.arrival.item(row)
-        if start + prepared.patience >= NEVER:
-            check_time(start + prepared.patience)
-        prepared.used += row, step, start, arrival
-        return arrival
+        self._air.place(prepared.sent, slice(row, row + 1), np.array(now), None)
+        check_time(prepared.sent.start.item(row) + prepared.patience)
+        prepared.used += row, step
+        return prepared.sent.arrival.item(row)
 
     def _prepare(self, link: int, size: int, checkpoint: int, number: int) -> _Prepared:
         key, table, count = (link, size, checkpoint), self._table, 1
         if last := self._prepared.get(key):
             self._hand_in(last)
             most = _MOST_PREPARED // last.sent.fate.sent[..., 0, 0].size
-            count = max(1, min(2 * len(last.used), most))  # Eight times as many as were used.
+            count = max(1, min(4 * len(last.used), most))  # Eight times as many as were used.
         if table.lossy and table.link.burst:  # Each fate hangs on the link's last message.
             count = 1
         framing = _repeated(table, link, count, size)
@@ -144,8 +132,7 @@ class Post:
         return self._prepared[key]
 
     def _hand_in(self, prepared: _Prepared) -> None:
-        sent, (rows, steps, start, arrival) = prepared.sent, np.reshape(prepared.used, (-1, 4)).T
-        sent.start[rows, 0], sent.arrival[rows, 0] = start, arrival
+        sent, (rows, steps) = prepared.sent, np.reshape(prepared.used, (-1, 2)).T
         self._log(Posted.of(sent, rows, 0 * rows, steps), sent.framing.size, sent.checkpoint)
 
     def close(self) -> None:
