@@ -43,8 +43,8 @@ def examples():
 
 
 def shootout():
-    """The table of docs/tuning.md. It takes about a quarter of an hour."""
-    large = {"graph": {"kind": "random_regular", "agents": 60, "degree": 3}, "replicates": 64}
+    """The table of docs/tuning.md. It takes about ten minutes."""
+    large = {"graph": {"kind": "random_regular", "agents": 60, "degree": 3}, "replicates": 32}
     data = {"kind": "linear", "theta": {"shape": [1, 10]}}
     cases = {
         "the ring": {},

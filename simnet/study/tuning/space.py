@@ -28,8 +28,10 @@ _USUAL_SCALE = 0.7
 #: Phases, rounds and bits: from silence to much talk, and a plenty on which other keys are tried.
 _LADDER = (
     *((0, 1, 64), (1, 1, 12), (1, 4, 24), (1, 24, 16), (2, 2, 8), (4, 8, 64)),
-    *((6, 1, 16), (9, 3, 8), (12, 12, 24), (24, 2, 14), (60, 1, 14), (200, 3, 20)),
+    *((6, 1, 16), (9, 3, 8), (12, 12, 24), (20, 1, 14), (50, 2, 14), (120, 2, 20)),
 )
+#: With so many phases they start early, as some protocols take several to get going.
+_EARLY = 20
 _PLENTY, _SCANNED = (20, 2, 64), 8
 
 
@@ -135,6 +137,8 @@ class Space:
         for point, (phases, rounds, bits), growing in zip(points, amounts, grows, strict=True):
             only_the_end_counts = self._from_step == self._steps
             first = self._steps // max(phases, 1) if only_the_end_counts else self._from_step
+            if phases >= _EARLY and not only_the_end_counts:
+                first //= 2
             wanted = {"phases": phases, "first": first, "last": self._steps, "grows": growing}
             self._set(point, wanted | {"bits": bits, "codec": "shared_exponent", _ROUNDS: rounds})
         return self._tidied(points)
