@@ -61,9 +61,10 @@ def _top_of_two(matrices: In3, tops: Out1) -> None:
                 lower[b] += summed(other * other)
                 cross[b] += summed(one * other)
         for b in lanes(0, size):
-            half_gap = (upper[b] - lower[b]) / 2
-            spread = np.sqrt(half_gap * half_gap + cross[b] * cross[b])
-            tops[beside(b, first)] = lower[b] + half_gap + spread
+            trace = upper[b] + lower[b]
+            scale = 1 / (trace + 1e-300)  # Fourth powers would leave the range of floats.
+            half_gap, skew = scale * (upper[b] - lower[b]) / 2, scale * cross[b]
+            tops[beside(b, first)] = trace * (0.5 + np.sqrt(half_gap * half_gap + skew * skew))
 
 
 def _top_of_three(gram: Array) -> Array:
@@ -160,7 +161,7 @@ def _largest_root(gram: Array, squares: Array, tile: int) -> Array:
     for b in lanes(0, tile):  # The bound of Wolkowicz and Styan.
         top[b] = 1 / rows + np.sqrt(top[b] * ((rows - 1) / rows))
     while moving.any():
-        before[:], now[:], now[0] = 0, 0, 1
+        before[:], now[:], now[0] = 0, 0, 1e290  # Near a multiple root, p is tiny.
         for i in range(rows):
             for b in lanes(0, tile):
                 gap, link = top[b] - gram[i, i, b], squares[i - 1, b]
@@ -169,9 +170,10 @@ def _largest_root(gram: Array, squares: Array, tile: int) -> Array:
                 before[0, b] = gap * now[0, b] - link * before[0, b]
             now, before = before, now
         for b in lanes(0, tile):
-            value, slope, bend = now[0, b], now[1, b], now[2, b]
-            spread = np.maximum((rows - 1) * ((rows - 1) * slope**2 - rows * value * bend), 0.0)
-            step = moving[b] * rows * value / (slope + np.sqrt(spread))
+            value = now[0, b]
+            slope, bend = now[1, b] / value, now[2, b] / value
+            spread = np.maximum((rows - 1) * ((rows - 1) * slope**2 - rows * bend), 0.0)
+            step = moving[b] * rows / (slope + np.sqrt(spread))
             step = choose((value > 0) & (slope > 0), step, 0.0)
             top[b] -= step
             moving[b] = choose(step > _CONVERGED, 1.0, 0.0)
