@@ -81,6 +81,8 @@ def _in_bulk(
 
     utf8, (start, stop) = body.grid.utf8, _span(body)
     quoted = utf8.find(b'"', start) >= 0
+    if quoted and _opens_after_spaces(utf8, start, body.delimiter):
+        return None
     known: dict[str, int] = {}
     # These grow in place, so that the table is never held twice.
     grown, codes = [bytearray() for _ in numeric], bytearray()
@@ -114,6 +116,13 @@ def _in_bulk(
     if may_have_lost_rows and not body.grid.is_well_quoted(body.delimiter):
         return None
     return Columns(columns, list(known), np.frombuffer(codes, np.int32))
+
+
+def _opens_after_spaces(utf8: bytes, start: int, delimiter: str) -> bool:
+    """Whether a quoted cell that pyarrow would take for plain text holds a delimiter or a break."""
+    ends = rf"{re.escape(delimiter)}\r\n"
+    cell = re.compile(rf'[{ends}] +"(?:[^"{ends}]|"")*+[{ends}]'.encode())
+    return utf8.find(b' "', start) >= 0 and bool(cell.search(utf8, start))
 
 
 def _array(cells: Any) -> Array:
