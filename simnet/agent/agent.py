@@ -147,6 +147,8 @@ class Agent:
     @operation
     def observe_until(self, step: int) -> Wait[Sums]:
         """Wait for `step`, which begins a phase, and return one's own sums up to it."""
+        if not self._experiment.protocol.reads_sums:
+            raise ProtocolError("A protocol that calls observe_until() must set reads_sums = True.")
         yield from self._wait_for(step, needs_from=step)
         sums = self._stream.sums(step)
         return sums if self.batch == self._stream.batch else sums.like(sums.packed[:, *self._part])
@@ -464,12 +466,13 @@ class Agent:
         needs = self._experiment.needs
         if not (needs.calls and needs.random) or np.any(topology.reverse < 0):
             raise ProtocolError("plan_calls() needs plans_calls = random = True and two-way links.")
+        if numbers < 1:
+            raise ProtocolError("plan_calls() needs `numbers` of at least 1.")
 
         def plan(agent: int, column: int) -> Plan:
             if not len(links := topology.links_out[agent]):
                 return Plan(links, links)
-            seconds, called = draw(self._generator_of(agent, column), len(links))
-            return Plan(np.rint(seconds * NANOSECONDS).astype(np.int64), links[called])
+            return Plan.of(*draw(self._generator_of(agent, column), len(links)), links)
 
         if isinstance(transport, Switchboard):
             return transport.connect(plan, numbers, size)

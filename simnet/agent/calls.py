@@ -15,6 +15,8 @@ from simnet.estimation.sums import Sums
 from simnet.network.calls import CALLS, IS_ANSWERED
 from simnet.network.topology import Topology
 from simnet.schema.base import Array
+from simnet.schema.errors import ProtocolError
+from simnet.schema.units import NANOSECONDS, NEVER
 
 
 class Plan(NamedTuple):
@@ -22,6 +24,23 @@ class Plan(NamedTuple):
 
     times: Array
     links: Array
+
+    @classmethod
+    def of(cls, seconds: Array, called: Array, links: Array) -> "Plan":
+        """From what a protocol drew for an agent with these outgoing `links`."""
+        times, called = np.rint(np.asarray(seconds, float) * NANOSECONDS), np.asarray(called)
+        if times.ndim != 1 or called.shape != times.shape:
+            raise ProtocolError("plan_calls() needs a list of times, and a neighbour for each.")
+        if not len(times):
+            return cls(links[:0], links[:0])
+        if not (times[0] >= 0 and times[-1] < NEVER and (times[1:] >= times[:-1]).all()):
+            raise ProtocolError("The times of plan_calls() must rise, between 0 and 146 years.")
+        if called.dtype.kind not in "iu" or called.min() < 0 or called.max() >= len(links):
+            raise ProtocolError(
+                "plan_calls() takes each neighbour as its place among the agent's own: "
+                f"here a whole number from 0 to {len(links) - 1}."
+            )
+        return cls(times.astype(np.int64), links[called])
 
 
 class Turns(NamedTuple):
@@ -43,7 +62,10 @@ class Calls(ABC):
 
     @abstractmethod
     def next_turns(self) -> Wait[Turns | None]:
-        """Send the mail of the last turns, and wait for more. None if there will be none."""
+        """Send the mail of the last turns, and wait for more.
+
+        If there will be none, it gives None or waits for ever.
+        """
 
     @abstractmethod
     def publish(self, sums: Sums, where: Array) -> None:

@@ -66,7 +66,7 @@ class CallTransport(SimulatedTransport, Switchboard, Calls):
         party = (self.air.network.topology.sender[:, None] * width + np.arange(width)).ravel()
         at_once = max(1, min(max(_CALLS_AT_ONCE, len(party)), _MAIL_AT_ONCE // numbers))
         for stretch in course.stretches(times, lanes, at_once):
-            in_flight, mail = mail[stretch.carried], np.empty((stretch.exchanges, numbers))
+            in_flight, mail = mail[stretch.carried], np.zeros((stretch.exchanges, numbers))
             mail[: len(in_flight)] = in_flight
             columns = stretch.stage, party[stretch.lane], contact[stretch.lane], stretch.exchange
             table = np.stack(columns, axis=1)
