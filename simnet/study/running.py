@@ -29,8 +29,9 @@ def run_experiments(
     replicates: range,
     progress: Callable[[float], None] | None = None,
 ) -> Finished:
+    compiled = any(experiment.compiled for experiment in experiments)
     # One thread each: workers already fill the cores, and sums then round the same way.
-    with ONE_AT_A_TIME, threadpool_limits(1), compiling(experiments[0].compiled):
+    with ONE_AT_A_TIME, threadpool_limits(1), compiling(compiled):
         # Processes and their environment refer to each other and hold large arrays, so collect
         # them at once. Freezing all that is older makes that cheap.
         gc.freeze()
