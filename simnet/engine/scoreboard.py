@@ -14,6 +14,8 @@ from simnet.engine.simulation import Simulation
 from simnet.engine.tally import Tally
 from simnet.models.estimator import Estimator
 
+_MOST_WINDOWS = 16
+
 
 class Scoreboard:
     """For each block: `begin`, let the simulations run, and `score`."""
@@ -37,7 +39,9 @@ class Scoreboard:
         self._steps: list[int] = sorted(set().union(*marked))
         numbers = self._scorer.numbers
         #: The sums that a block scores are all held at once, so it is about as large as a window.
-        self._most_scores = 2 * stream.WINDOW_NUMBERS / numbers
+        #: Each block also visits every cell, so with thousands of cells it is larger.
+        cells = sum(each.experiment.checkpoints for each in simulations)
+        self._most_scores = min(2 + cells // 200, _MOST_WINDOWS) * stream.WINDOW_NUMBERS / numbers
         #: How many of the steps have been passed, and how many the next block may have.
         self._passed, self._stride = 0, max(1, int(self._most_scores / (2 * len(marked))))
 

@@ -14,9 +14,10 @@ from simnet.estimation.sums import Sums
 from simnet.models.estimator import Estimate, Estimator, Recursive
 from simnet.models.model import Model
 from simnet.schema.base import Array
+from simnet.schema.kernels import compiles
 
 #: With fewer features, solving afresh is as cheap as a Sherman–Morrison update.
-_WORTH_UPDATING = 10
+_WORTH_UPDATING, _WORTH_UPDATING_COMPILED = 10, 24
 
 
 class LeastSquares(Model):
@@ -47,14 +48,10 @@ class _Local(Estimator):
 
     def _estimates(self, steps: list[int]) -> Iterator[Estimate]:
         stream, everyone = self.stream, slice(None)
+        is_wide = stream.features >= (_WORTH_UPDATING_COMPILED if compiles() else _WORTH_UPDATING)
         for step in steps:
             follows, self._step = step == self._step + 1, step
-            if (
-                follows
-                and step < stream.steps
-                and stream.own_sums
-                and stream.features >= _WORTH_UPDATING
-            ):
+            if follows and is_wide and stream.own_sums and step < stream.steps:
                 sample = stream.samples(range(step, step + 1), everyone, everyone)
                 yield self._recursive.update(sample.x[0], sample.y[0], partial(stream.sums, step))
             else:
