@@ -1,7 +1,8 @@
 # How many bytes does each protocol need to stay within 1.25 times the pooled error?
 #
-# Run it with --target 1.25. All protocols see the same samples, and all may talk on a fixed period
-# or on a growing schedule, so the table separates the gains from schedule, tree and coding.
+# Ask with: simnet tune shootout.yaml --target 1.25
+# That gives every protocol the same freedom in schedule, rounds and bits. The sweep below repeats
+# what it finds, on the same samples for all.
 steps: 1620
 replicates: 400
 record_every: 10
@@ -12,29 +13,20 @@ protocol: {kind: residual, period: 10, start: 100, growth: 1.4}
 plot: {y: pooled_ratio, from_step: 100}
 
 sweep:
-  - protocol: [{kind: consensus, start: 100, label: "consensus, fixed period"}]
-    protocol.period: [20, 50, 100]
-    protocol.rounds: [2, 3, 4, 6]
   - protocol:
-      - {kind: consensus, period: 10, start: 100, label: consensus}
-      - {kind: consensus, period: 10, start: 100, chebyshev: true, label: "consensus, Chebyshev"}
-      - {kind: consensus, period: 10, start: 100, blend: true, label: "consensus, blending"}
-      - {kind: tracking, period: 10, start: 100, label: tracking}
-      - {kind: push_sum, period: 10, start: 100, label: push_sum}
-      - {kind: diffusion_rls, period: 10, start: 100, label: diffusion_rls}
-    protocol.growth: [1.2, 1.3, 1.4, 1.5, 1.6]
-    protocol.rounds: [2, 3, 4, 6]
-  - protocol:
-      - {kind: diffusion_lms, period: 10, start: 100, label: diffusion_lms}
-      - {kind: innovations, period: 10, start: 100, decay: 0, label: innovations}
-    protocol.growth: [1.05, 1.1, 1.2, 1.3]
-    protocol.rounds: [3, 6]
-    protocol.gain: [1.25, 1.6, 2]
-  - protocol:
-      - {kind: tree, period: 10, start: 100, label: tree}
-      - {kind: tree, period: 10, start: 100, codec: float32, label: "tree, float32"}
-      - {kind: residual, period: 10, start: 100, label: residual}
-    protocol.growth: [1.2, 1.3, 1.4, 1.5, 1.6]
-  - protocol: [{kind: gossip, period: 10, start: 50, label: gossip}]
-    protocol.growth: [1.4]
-    protocol.rounds: [1, 2]
+      - {kind: residual, start: 100, growth: 1.426, tolerance: 3, label: residual,
+         codec: {kind: shared_exponent, bits: 5}}
+      - {kind: tree, start: 94, growth: 1.371, stop: 1181, label: tree,
+         codec: {kind: shared_exponent, bits: 12}}
+      - {kind: diffusion_rls, start: 56, growth: 1.157, ridge: 0.01, label: diffusion_rls,
+         codec: {kind: shared_exponent, bits: 10}}
+      - {kind: tracking, start: 58, growth: 1.17, label: tracking,
+         codec: {kind: shared_exponent, bits: 11}}
+      - {kind: consensus, start: 100, growth: 1.42, rounds: 3, chebyshev: true, blend: true,
+         label: consensus, codec: {kind: shared_exponent, bits: 11}}
+      - {kind: diffusion_lms, start: 49, growth: 1.0242, gain: 1.8, label: diffusion_lms,
+         codec: {kind: shared_exponent, bits: 12}}
+      - {kind: innovations, start: 50, growth: 1.0338, gain: 1.8, rounds: 2, decay: 0,
+         label: innovations, codec: {kind: shared_exponent, bits: 12}}
+      - {kind: push_sum, start: 100, growth: 1.247, rounds: 3, label: push_sum}
+      - {kind: gossip, start: 50, growth: 1.198, rounds: 2, stop: 1595, label: gossip}

@@ -101,3 +101,15 @@ def test_the_coordinators_literal_bytes():
         star = {"kind": "star", "agents": 5}
         summary = final(small(graph=star, steps=100, data=data, protocol=protocol))
         assert f"{summary.uplink_bytes / 4:g}, {summary.downlink_bytes / 4:g}" == row[4], row[0]
+
+
+def test_the_shootouts_figures():
+    summary = simnet.sweep(ROOT / "scenarios" / "shootout.yaml", jobs=1).summary
+    assert (summary.pooled_ratio <= 1.25).all()
+    spent = dict(zip(summary.protocol, summary.bytes.round(), strict=True))
+    rows = table_rows("docs/tuning.md", "Protocol")
+    assert {row[0].strip("`"): int(re.sub(r"\D", "", row[1])) for row in rows} == spent
+    sentence = "for # bytes with `residual`, # with `tree` and # with `consensus`"
+    assert figures_in("README.md", sentence) == [
+        spent[kind] for kind in ("residual", "tree", "consensus")
+    ]
