@@ -206,8 +206,8 @@ def test_columns_and_units_can_be_mapped():
         ("g.graphml", "<graphml>", "not valid graphml"),
         (
             "g.json",
-            '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": 0, "target": 1}]}',
-            "ids",
+            '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": 1, "target": 2}]}',
+            "'1' is not among the ids",
         ),
     ],
 )

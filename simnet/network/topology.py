@@ -54,6 +54,7 @@ class Topology:
     link_values: Mapping[str, Array] = field(default_factory=dict)
     positions: Array | None = None
     notes: tuple[str, ...] = ()
+    lost_one_way_links: bool = False
 
     @classmethod
     def of_edges(
@@ -177,7 +178,7 @@ class Topology:
     def noting(self, *notes: str) -> "Topology":
         return replace(self, notes=(*self.notes, *notes))
 
-    def _with_links(self, kept: Array) -> "Topology":
+    def with_links(self, kept: Array) -> "Topology":
         values = {key: value[kept] for key, value in self.link_values.items()}
         return replace(
             self, sender=self.sender[kept], receiver=self.receiver[kept], link_values=values
@@ -188,7 +189,7 @@ class Topology:
         one_way = int(np.sum(self.reverse < 0))
         if not one_way:
             return self
-        return self._with_links(self.reverse >= 0).noting(
+        return replace(self.with_links(self.reverse >= 0), lost_one_way_links=True).noting(
             f"Left out {one_way:,} one-way links, which only push_sum can use."
         )
 
@@ -197,16 +198,21 @@ class Topology:
         parts = self.parts()
         if len(parts) == 1:
             return self
-        if not largest:
+        if not largest or len(parts[0]) == 1:
+            remedy = "Link the parts" + ", or keep the biggest with largest: true" * (
+                len(parts[0]) > 1
+            )
+            if self.lost_one_way_links or (self.reverse < 0).any():
+                remedy = f"If all links work both ways, set directed: false. Or {remedy.lower()}"
             named = (f"{{{listed((self.names[i] for i in part), 6)}}}" for part in parts)
             raise InputError(
                 f"is disconnected; its {len(parts):,} parts are {listed(named, 6)}. "
                 + "".join(f"{note} " for note in self.notes)
-                + "Link the parts, or keep the biggest with largest: true."
+                + f"{remedy}."
             )
         number = np.full(self.agents, -1)
         number[parts[0]] = np.arange(len(parts[0]))
-        inside = self._with_links((number[self.sender] >= 0) & (number[self.receiver] >= 0))
+        inside = self.with_links((number[self.sender] >= 0) & (number[self.receiver] >= 0))
         left_out = (self.names[i] for i in np.flatnonzero(number < 0).tolist())
         return replace(
             inside,

@@ -7,6 +7,8 @@ from simnet.io.sheet import Grid, Row, plain
 from simnet.network.graphs.raw_graph import RawGraph
 from simnet.schema.errors import InputError
 
+_TRUTH = {"true": "1", "false": "0"}
+
 
 def _cells(rows: list[Row]) -> list[list[str]]:
     return [[cell.strip() for cell in cells] for _, cells in rows]
@@ -36,15 +38,18 @@ def _is_square(rows: list[Row]) -> bool:
 
 def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
     """By what the first two columns would mean as an edge list, and then by symmetry."""
+    width = max(len(cells) for _, cells in rows)
+    if width < 3:
+        return False
     names, sided = _labels(rows)
-    if sided or (len(rows[0][1]) > 2 and not rows[0][1][0].strip() and rows[-1][1][0].strip()):
+    if sided or (not rows[0][1][0].strip() and rows[-1][1][0].strip() and len(rows) <= 2 * width):
         return True
-    if max(len(cells) for _, cells in rows) < 3 or len(rows) < 3:
+    if len(rows) < 3:
         return False
-    first, *ends = [cells[:2] for cells in _cells(rows)]
-    if 2 * sum(is_numeral(cell) or not cell for pair in ends for cell in pair) <= 2 * len(ends):
+    first, *ends = [[_TRUTH.get(c.strip().lower(), c.strip()) for c in row[:2]] for _, row in rows]
+    numerals = set(filter(is_numeral, {cell for pair in [first, *ends] for cell in pair}))
+    if sum(cell in numerals or not cell for pair in ends for cell in pair) <= len(ends):
         return False
-    numerals = {cell for pair in [first, *ends] for cell in pair if is_numeral(cell)}
     values = {written_number(cell, "," if "," in cell else ".") for cell in numerals}
     if len(values) < 3 or any(value % 1 for value in values):
         return True
@@ -53,7 +58,8 @@ def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
         return False
     table = np.array([cells[: len(body)] for cells in _cells(body)])
     symmetric = bool((table == table.T).all())
-    if not symmetric and not any(cell.strip("0.,e+") for cell in table.diagonal()):
+    diagonal = {cell.strip("0.,e+") for cell in table.diagonal()}
+    if not symmetric and (len(diagonal) == 1 or len(body) > 4):
         raise InputError(
             f"{grid.path} could be an edge list or an adjacency table. "
             "Set format: edges or format: adjacency."
@@ -68,8 +74,10 @@ def read_adjacency(
     names, sided = _labels(rows)
     top = _cells(rows[:1])[0]
     if names is None and not top[0] and not all(is_numeral(cell) or not cell for cell in top):
-        problem = "names its rows and its columns differently. Make them match."
-        raise InputError(f"{grid.path} {problem}")
+        raise InputError(
+            f"{grid.path} names its rows and its columns differently. Make them match; if it is "
+            "an edge list, name its ends with `columns: {source: ..., target: ...}`."
+        )
     body = rows[names is not None :]
     if names and sided:
         by_name = {plain(cells[0]): (line, cells) for line, cells in body}
@@ -81,12 +89,14 @@ def read_adjacency(
             raise InputError(
                 f"{grid.path}, line {line}: {len(cells) - sided} entries, but the adjacency table "
                 f"has {len(names)} rows. Make it square; if it is an edge list, name its columns "
-                "source and target, or set format: edges."
+                "source and target, or set format: edges; for an adjacency list, format: adjlist."
             )
     columns = {name: i + sided for i, name in enumerate(names)}
     sheet = grid.sheet(delimiter, iter(body), columns, len(names) + sided)
     for column in sheet.columns.values():
         column[column == ""] = "0"
+        if column[0].lower() in _TRUTH:
+            column[:] = [_TRUTH.get(cell.lower(), cell) for cell in column]
     entries = numbers(sheet, names, decimal).T
     pairs = np.argwhere(entries != 0)
     weights = {"weight": entries[entries != 0].tolist()}

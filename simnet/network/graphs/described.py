@@ -1,78 +1,78 @@
-"""Reading the formats that describe graphs: GraphML, GML and node-link JSON."""
+"""What the formats share that declare their nodes and then their edges."""
 
-import io
-import json
-import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simnet.io.files import read_bytes, read_text
-from simnet.network.graphs.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
-from simnet.network.graphs.raw_graph import RawGraph, by_column
+from simnet.io.files import composed
+from simnet.network.graphs.raw_graph import RawGraph, Record, by_column
 from simnet.schema.errors import InputError
 
-_MALFORMED = (SyntaxError, ValueError, LookupError, TypeError, AttributeError)
+
+class Node(NamedTuple):
+    id: Any
+    attributes: Record
 
 
-def read_described(path: Path, form: str) -> RawGraph:
-    """Parallel edges are kept, and nodes are keyed by id."""
-    import networkx as nx
+class Edge(NamedTuple):
+    source: Any
+    target: Any
+    directed: bool
+    attributes: Record
 
-    try:
-        if form == "graphml":
-            graph = nx.read_graphml(io.BytesIO(read_bytes(path)), force_multigraph=True)
-        elif form == "gml":
-            # Many files have parallel edges without declaring them, which networkx refuses.
-            text = re.sub(r"\bmultigraph\s+[01]\b", "", read_text(path))
-            text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
-            graph = nx.parse_gml(text, None)
-        else:
-            graph = _node_link(nx, json.loads(read_text(path)))
-    except (*_MALFORMED, nx.NetworkXError) as error:
-        raise InputError(f"{path} is not valid {form}: {error}.") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply to be a graph.") from None
-    index = {node: i for i, node in enumerate(graph)}
-    names = [str(node) for node in graph]
-    if len(set(names)) < len(names):
-        raise InputError(f"{path} has an id both as a number and as text. Write it one way.")
-    edges = list(graph.edges(data=True))
-    pairs = np.array([(index[a], index[b]) for a, b, _ in edges], np.intp).reshape(-1, 2)
-    defaults = graph.graph.get("edge_default", {})
+
+def node_name(value: Any) -> str:
+    """JSON holds a tuple as a list, which is named as Python prints the tuple."""
+    name = str(_as_tuple(value))
+    return name if name.isascii() else composed(name.encode(errors="replace").decode())
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(map(_as_tuple, value)) if isinstance(value, list) else value
+
+
+def nested(path: Path) -> InputError:
+    return InputError(f"{path} has graphs nested in its nodes, which are not read. Ungroup them.")
+
+
+def described_graph(
+    path: Path, nodes: Sequence[Node], edges: Sequence[Edge], crs: Any = ""
+) -> RawGraph:
+    """Nodes are keyed by id, in the file's order."""
+    if any(node.id in (None, "") for node in nodes):
+        raise InputError(f"{path} has a node without an id. Give it one.")
+    names = [node_name(node.id) for node in nodes]
+    index = {name: i for i, name in enumerate(names)}
+    if len(index) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{path} declares the node {name!r} twice. Give each its own id.")
+    ends = [end for edge in edges for end in edge[:2]]
+    if None in ends:
+        raise InputError(f"{path}: edge number {ends.index(None) // 2 + 1} lacks one of its ends.")
+
+    def locate(edge: int) -> str:
+        return f"{path}, edge {node_name(edges[edge].source)} – {node_name(edges[edge].target)}"
+
+    pairs = np.array([index.get(node_name(end), -1) for end in ends], np.intp)
+    if (pairs < 0).any():
+        at = int(pairs.argmin())
+        raise InputError(
+            f"{locate(at // 2)}: {node_name(ends[at])!r} is not among the ids of the nodes. "
+            "Declare that node, or correct the edge."
+        )
+    pairs = pairs.reshape(-1, 2)
+    directed = np.array([edge.directed for edge in edges], bool)
+    pairs[~directed] = np.sort(pairs[~directed])  # So that b – a is parallel to a – b.
     return RawGraph(
         names,
         pairs,
-        graph.is_directed(),
-        by_column([{**defaults, **data} for _, _, data in edges]),
-        lambda edge: f"{path}, edge {edges[edge][0]} – {edges[edge][1]}",
-        _places(by_column([data for _, data in graph.nodes(data=True)])),
+        directed,
+        by_column([edge.attributes for edge in edges]),
+        locate,
+        by_column([node.attributes for node in nodes]),
+        str(crs),
+        multigraph=True,
     )
-
-
-def _node_link(nx: Any, document: Any) -> Any:
-    key = next((key for key in ("edges", "links") if key in document), None)
-    if key is None:
-        raise ValueError("it has neither `edges` nor `links`")
-    graph = nx.node_link_graph({**document, "multigraph": True}, edges=key)
-    if len(graph) != len(document["nodes"]):
-        raise ValueError("its node ids are repeated, or differ from those that its edges name")
-    return graph
-
-
-def _places(columns: Mapping[str, list[Any]]) -> Places | None:
-    for across, up in [(LONGITUDE_NAMES, LATITUDE_NAMES), (("x",), ("y",))]:
-        found = [next((columns[n] for n in names if n in columns), []) for names in (across, up)]
-        if all(found):
-            values = [[_coordinate(cell) for cell in column] for column in found]
-            return Places(np.array(values).T, on_earth=up == LATITUDE_NAMES)
-    return None
-
-
-def _coordinate(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError):
-        return np.nan

@@ -1,47 +1,75 @@
 """Reading graphs from tables: edge lists here, and adjacency tables by way of `adjacency`."""
 
-import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 import numpy as np
 
+from simnet.io.files import composed
 from simnet.io.numerals import DecimalMark, is_numeral
 from simnet.io.sheet import Grid, Row, Sheet, plain
 from simnet.network.graphs.adjacency import is_adjacency, read_adjacency
 from simnet.network.graphs.edges import number_nodes
-from simnet.network.graphs.raw_graph import RawGraph, by_column
-from simnet.schema.errors import InputError
+from simnet.network.graphs.networkx_text import DICT, edges_with_dicts, has_python, python_rows
+from simnet.network.graphs.raw_graph import RawGraph
+from simnet.schema.errors import InputError, listed
 
+#: A third name is one that must be there too.
 END_NAMES = [
     ("source", "target"),
     ("src", "dst"),
     ("src", "dest"),
     ("source", "destination"),
     ("from", "to"),
+    ("from node", "to node"),
+    ("fromnodeid", "tonodeid"),
     ("sender", "receiver"),
     ("node1", "node2"),
     ("node 1", "node 2"),
     ("node a", "node b"),
+    ("u", "v", "key"),
 ]
+_NAME_THE_ENDS = "with `columns: {source: ..., target: ...}`"
 
 
 def read_table(
-    grid: Grid, form: str | None, ends: tuple[str, str] | None, decimal: DecimalMark | None
+    grid: Grid,
+    form: str | None,
+    ends: tuple[str, str] | None,
+    is_value: Callable[[str], bool],
+    decimal: DecimalMark | None,
 ) -> RawGraph:
+    """`is_value` knows the plain names of columns that cannot be ends."""
     candidates = [ends] if ends else END_NAMES
     grid.drop_comments(candidates)
     if form != "adjacency":
-        for candidate in candidates:
-            if found := grid.find_header(candidate):
-                return _named_edges(grid, *found, candidate)
+        if found := next(filter(None, map(grid.find_header, candidates)), None):
+            header = set(map(plain, found[1][1]))
+            known = [names[:2] for names in candidates if header.issuperset(map(plain, names))]
+            return _under_header(grid, *found, [name for names in known for name in names])
         if ends:
             raise grid.missing(ends)
-    delimiter, rows = grid.unnamed()
+    text = composed(grid.utf8.decode())
+    delimiter, rows = python_rows(text) if has_python(text) else grid.unnamed()
+    if any(DICT.match(cells[-1]) for _, cells in rows if cells):
+        return edges_with_dicts(grid.path, rows)
     if form == "adjacency" or (form is None and is_adjacency(grid, rows)):
         return read_adjacency(grid, delimiter, rows, decimal)
-    return _unnamed_edges(grid, delimiter, rows, sure=form == "edges")
+    # Words above numbered nodes are a title, or a header if they are as many as the columns.
+    start = next((i for i, (_, cells) in enumerate(rows) if any(map(is_numeral, cells[:2]))), 0)
+    if start and all(is_numeral(cell) for _, cells in rows[start:] for cell in cells[:2]):
+        above, rows = rows[start - 1], rows[start:]
+        if len(above[1]) == len(rows[0][1]):
+            others = [
+                cell.strip() for cell in above[1] if cell.strip() and not is_value(plain(cell))
+            ]
+            return _under_header(grid, delimiter, above, others)
+    if form is None:
+        _refuse_other_meanings(grid, delimiter, rows)
+    sheet = grid.sheet(delimiter, ((line, cells[:2]) for line, cells in rows), {"1": 0, "2": 1}, 2)
+    note = f"Used the first two columns of {grid.path.name}; to use others, give it a header."
+    has_more = any(any(cells[2:]) for _, cells in rows)
+    return replace(_edges(sheet, ["1", "2"]), notes=(note,) * has_more)
 
 
 def _edges(sheet: Sheet, ends: Sequence[str]) -> RawGraph:
@@ -52,37 +80,55 @@ def _edges(sheet: Sheet, ends: Sequence[str]) -> RawGraph:
     return RawGraph(names, pairs.reshape(-1, 2), None, others, sheet.place, sheet=sheet)
 
 
-def _named_edges(grid: Grid, delimiter: str, header: Row, ends: Sequence[str]) -> RawGraph:
-    others = [name for name in map(plain, header[1]) if name and name not in map(plain, ends)]
-    return _edges(grid.below(delimiter, header, [*ends, *others]).sheet(), ends)
-
-
-def _unnamed_edges(grid: Grid, delimiter: str, rows: list[Row], sure: bool) -> RawGraph:
-    """Words above numbered nodes are a title, or a header if they are as many as the columns."""
-    wordy = len(list(takewhile(lambda row: not any(map(is_numeral, row[1][:2])), rows)))
-    if wordy < len(rows) and all(
-        is_numeral(cell) for _, cells in rows[wordy:] for cell in cells[:2]
+def _under_header(grid: Grid, delimiter: str, header: Row, ends: Sequence[str]) -> RawGraph:
+    line, cells = header
+    if len(ends) != 2:
+        problem = f"which of {listed(filter(None, cells), 24)} are an edge's ends?"
+        raise grid.error(line, f"{problem} Name them {_NAME_THE_ENDS}.")
+    others = [name for name in map(plain, cells) if name and name not in map(plain, ends)]
+    body = grid.below(delimiter, header, [*ends, *others])
+    if (
+        delimiter != ","
+        and all(any(row[len(cells) :]) for _, row in body.rows())
+        and any(body.rows())
     ):
-        if wordy and len(rows[wordy - 1][1]) == len(rows[wordy][1]):
-            header = rows[wordy - 1]
-            return _named_edges(grid, delimiter, header, [cell.strip() for cell in header[1][:2]])
-        rows = rows[wordy:]
-    first = [cell.strip() for cell in rows[0][1][:2]]
-    later = {cell.strip() for _, cells in rows[1:] for cell in cells[:2]}
-    if later and later.isdisjoint(first) and not any(map(is_numeral, first)) and not sure:
-        raise InputError(
-            f"{grid.path}, line {rows[0][0]}: {' and '.join(first)} appear nowhere else. If this "
-            "is a header, name its columns with `columns: {source: ..., target: ...}`; if it is a "
-            "title, begin it with #; if it is an edge, set format: edges."
-        )
-    sheet = grid.sheet(delimiter, ((line, cells[:2]) for line, cells in rows), {"1": 0, "2": 1}, 2)
-    graph = replace(_edges(sheet, ["1", "2"]), sheet=None)  # Any attributes come from below.
-    extras = [delimiter.join(cells[2:]).strip(delimiter) for _, cells in rows]
-    if all(extra.startswith("{") for extra in extras):  # As networkx writes them.
-        try:
-            parsed = {extra: dict(ast.literal_eval(extra)) for extra in set(extras)}
-            return replace(graph, attributes=by_column([parsed[extra] for extra in extras]))
-        except (ValueError, SyntaxError, TypeError):
-            raise InputError(f"{grid.path}: an edge's {{...}} is not a plain mapping.") from None
-    note = f"Used the first two columns of {grid.path.name}; to use others, give it a header."
-    return replace(graph, notes=(note,)) if any(extras) else graph
+        problem = "every row has more cells than this header. Name each column"
+        raise grid.error(line, f"{problem}; in R, write with row.names = FALSE.")
+    source, target = (cells[body.positions[end]].strip() for end in ends)
+    note = f"Took the edges' ends from the columns {source} and {target}."
+    return replace(_edges(body.sheet(), ends), notes=(note,))
+
+
+def _refuse_other_meanings(grid: Grid, delimiter: str, rows: list[Row]) -> None:
+    """Without a header, the first two columns are the ends only if they can be nothing else."""
+
+    def doubt(line: int, problem: str) -> InputError:
+        return grid.error(line, f"{problem}; if each row begins with an edge, set format: edges.")
+
+    table = [[cell for cell in map(str.strip, cells) if cell] for _, cells in rows]
+    line, top = rows[0][0], table[0]
+    later = {cell for cells in table[1:] for cell in cells[:2]}
+    counts = [int(cell) for cell in top if cell.isdecimal()]
+    if later and len(counts) == len(top) > 1:
+        for nodes, edges in [(counts[0], counts[-1]), (counts[-1], counts[0])]:
+            if nodes >= len(later) and len(table) - 1 in (edges, 2 * edges):
+                problem = "this could be the numbers of nodes and edges. If so, begin it with #"
+                raise doubt(line, problem)
+    if later and later.isdisjoint(top[:2]) and not any(map(is_numeral, top[:2])):
+        problem = f"{' and '.join(top[:2])} appear nowhere else. If this is a header, name its"
+        raise doubt(line, f"{problem} columns {_NAME_THE_ENDS}; if it is a title, begin it with #")
+    remedy = (
+        "For a node and its neighbours on each line, set format: adjlist; for other columns, add "
+        "a header with source and target; put quotation marks around names with spaces"
+    )
+    for (line, _), cells in zip(rows, table, strict=True):
+        if len(cells) != len(top):
+            raise doubt(line, f"{len(cells)} cells, where the first row has {len(top)}. {remedy}")
+    if len(top) > 2:
+        first, second, third = ({cells[i] for cells in table} for i in range(3))
+        counts_rows = any(first == {str(i + n) for i in range(len(table))} for n in (0, 1))
+        shared = len(second & third)
+        if (shared > 1 and (counts_rows or shared > len(second & first))) or (
+            delimiter == " " and not any(map(is_numeral, third))
+        ):
+            raise doubt(rows[0][0], f"the third column could hold nodes too. {remedy}")

@@ -10,15 +10,25 @@ from pydantic import ValidationError
 
 from simnet.io.numerals import DecimalMark, decimal_mark, sheet_number, written_number
 from simnet.io.sheet import Grid, plain
-from simnet.network.graphs.described import read_described
+from simnet.network.graphs.coordinates import (
+    Coordinates,
+    beyond_degrees,
+    check_metres,
+    places_of_nodes,
+)
+from simnet.network.graphs.direction import column_of_direction
 from simnet.network.graphs.edge_tables import read_table
+from simnet.network.graphs.formats import Format, format_of, read_format
+from simnet.network.graphs.geography import Places
+from simnet.network.graphs.naming import named_by, named_by_id
 from simnet.network.graphs.raw_graph import RawGraph
+from simnet.network.graphs.tidying import tidy
 from simnet.network.link import Link
 from simnet.network.topology import GivenGraph, Topology
 from simnet.schema.base import Array, FilePath, Name, Positive, Section
 from simnet.schema.errors import InputError, listed, suggest, under
 
-_BY_SUFFIX = {".graphml": "graphml", ".xml": "graphml", ".gml": "gml", ".json": "json"}
+_NO_VALUE = ("", "NA", "N/A", "NaN", "nan", "NAN", "None", "null")
 _LINK_WORDS = re.compile("latency|delay|rtt|bandwidth|speed ?raw|capacity|loss|deliver|pdr|prr")
 
 
@@ -45,11 +55,13 @@ class Units(Section):
 class GraphFile(GivenGraph):
     kind = "file"
     path: FilePath
-    format: Literal["graphml", "gml", "json", "edges", "adjacency"] | None = None
+    format: Format | None = None
+    name_by: Name | None = None
     directed: bool | None = None
     columns: Columns | None = None
     units: Units | None = None
     km_per_second: Positive | None = None
+    coordinates: Coordinates | None = None
     decimal: DecimalMark | None = None
     sheet: Name | None = None
 
@@ -58,39 +70,40 @@ class GraphFile(GivenGraph):
             raw = self._read()
             if not np.any(raw.pairs[:, 0] != raw.pairs[:, 1]):
                 raise InputError(f"{self.path} has no links.")
-        notes = list(raw.notes)
+        with under("name_by"):
+            raw = named_by(raw, self.name_by) if self.name_by else named_by_id(raw, named_by_data)
+        notes: list[str] = []
         values = self._link_values(raw, notes)
+        places = places_of_nodes(raw, self.coordinates)
         if self.km_per_second:
-            values["latency"] = self._latency_by_distance(raw, values.get("latency"), notes)
-        directed = self._is_directed(raw, notes)
-        topology = Topology.of_edges(
-            raw.names,
-            raw.pairs,
-            directed=directed,
-            link_values=values,
-            positions=raw.places.map() if raw.places else None,
+            values["latency"] = self._latency_by_distance(raw, places, values.get("latency"), notes)
+        with under("path"):
+            one_way = np.broadcast_to(self._is_directed(raw, notes), len(raw.pairs))
+        return tidy(raw, one_way, values, places.map() if places else None).noting(
+            *notes, *raw.notes
         )
-        loops = int(np.sum(raw.pairs[:, 0] == raw.pairs[:, 1]))
-        parallel = len(raw.pairs) - loops - topology.links // (1 if directed else 2)
-        if loops:
-            notes.append(f"Dropped {loops:,} self-loops.")
-        if parallel:
-            notes.append(f"Merged {parallel:,} parallel edges, keeping each direction's first.")
-        return topology.noting(*notes)
 
     def _read(self) -> RawGraph:
-        form = self.format or _BY_SUFFIX.get(self.path.suffix.lower())
-        if form in ("graphml", "gml", "json"):
-            return read_described(self.path, form)
         named = self.columns or Columns()
         ends = (named.source or "source", named.target or "target")
         given = ends if named.source or named.target else None
-        return read_table(Grid(self.path, self.sheet), form, given, self.decimal)
+        form = self.format or format_of(self.path)
+        if form and form not in ("edges", "adjacency"):
+            return read_format(self.path, form, given)
+        values = {"weight", *(plain(name) for name in named.model_dump().values() if name)}
 
-    def _is_directed(self, raw: RawGraph, notes: list[str]) -> bool:
+        def is_value(column: str) -> bool:
+            return column in values or bool(_LINK_WORDS.search(column))
+
+        return read_table(Grid(self.path, self.sheet), form, given, is_value, self.decimal)
+
+    def _is_directed(self, raw: RawGraph, notes: list[str]) -> bool | Array:
         stated = raw.directed if self.directed is None else self.directed
         if stated is not None:
             return stated
+        if found := column_of_direction(raw):
+            notes.append(f"Took each edge's direction from the column {found[0]}.")
+            return found[1]
         as_given = Topology.of_edges(raw.names, raw.pairs, directed=True)
         one_way = int(np.sum(as_given.reverse < 0))
         directed = 2 * one_way < as_given.links
@@ -119,6 +132,9 @@ class GraphFile(GivenGraph):
                 decimal_mark(raw.sheet, [*columns.values()]) if raw.sheet else "."
             )
             values = {key: self._column(raw, column, key, mark) for key, column in columns.items()}
+        for key, column in columns.items():
+            if key in ("loss", "delivery") and (unknown := int(np.isnan(values[key]).sum())):
+                notes.append(f"{unknown:,} edges have no {column}, and take link.loss.")
         if "delivery" in values:
             if "loss" in values:
                 raise InputError("the file gives both loss and delivery. Rename one.", "path")
@@ -129,7 +145,7 @@ class GraphFile(GivenGraph):
         """Checked by the `link` section's own rules, once for each distinct cell."""
         cells = [str(cell).strip() for cell in raw.attributes[column]]
         unit, setting = getattr(self.units or Units(), key), key.replace("delivery", "loss")
-        known: dict[str, Any] = {"": math.nan}
+        known: dict[str, Any] = dict.fromkeys(_NO_VALUE, math.nan)
         for edge, cell in enumerate(cells):
             if cell in known:
                 continue
@@ -147,10 +163,20 @@ class GraphFile(GivenGraph):
                 ) from None
         return np.array([known[cell] for cell in cells])
 
-    def _latency_by_distance(self, raw: RawGraph, own: Array | None, notes: list[str]) -> Array:
-        if raw.places is None:
+    def _latency_by_distance(
+        self, raw: RawGraph, places: Places | None, own: Array | None, notes: list[str]
+    ) -> Array:
+        if places is None:
             raise InputError("needs coordinates, and the file has none.", "km_per_second")
-        latency = raw.places.distance(raw.pairs) / (1000 * (self.km_per_second or 1))
+        if places.on_earth and (off := beyond_degrees(places.coordinates)).any():
+            problem = f"the node {raw.names[int(off.argmax())]!r} is not placed in degrees."
+            raise InputError(
+                f"{problem} Correct it, or give x and y with coordinates: metres.", "path"
+            )
+        if not self.coordinates:
+            with under("coordinates"):
+                notes += check_metres(places, None, for_latency=True)
+        latency = places.distance(raw.pairs) / (1000 * (self.km_per_second or 1))
         latency = latency if own is None else np.where(np.isnan(own), latency, own)
         if unknown := int(np.isnan(latency).sum()):
             notes.append(f"{unknown:,} edges lack coordinates, and take link.latency.")

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from simnet.io.numerals import DecimalMark, is_numeral, numbers
 from simnet.io.sheet import Grid, Sheet, plain
+from simnet.network.graphs.coordinates import Coordinates, beyond_degrees, check_metres
 from simnet.network.graphs.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.network.topology import GivenGraph, Topology, check_size
 from simnet.schema.base import Array, Count, FilePath, KeyedProblem, Name, Positive
@@ -29,6 +30,7 @@ class Positions(GivenGraph):
     The file has columns x and y (and z) in metres, or lat and lon in degrees, and the agents'
     names in the column `agent`, by default the first other one. Without a header it holds
     a name, x and y. `only_with_data` leaves out, before linking, the places that a table lacks.
+    With `coordinates: degrees`, x is the longitude and y the latitude.
     """
 
     kind = "positions"
@@ -38,6 +40,7 @@ class Positions(GivenGraph):
     agent: Name | None = None
     only_with_data: bool = False
     km_per_second: Positive | None = None
+    coordinates: Coordinates | None = None
     decimal: DecimalMark | None = None
     sheet: Name | None = None
 
@@ -50,6 +53,10 @@ class Positions(GivenGraph):
     def build(self, named_by_data: Sequence[str] | None, seed: int) -> Topology:
         with under("path"):
             names, places = self._read()
+        notes = []
+        if not self.coordinates:
+            with under("coordinates"):
+                notes = check_metres(places, self.radius, bool(self.km_per_second))
         if self.only_with_data:
             kept = np.flatnonzero(np.isin(names, named_by_data or []))
             if not len(kept):
@@ -61,7 +68,8 @@ class Positions(GivenGraph):
         values = {}
         if self.km_per_second:
             values["latency"] = places.distance(pairs) / (1000 * self.km_per_second)
-        return Topology.of_edges(names, pairs, link_values=values, positions=places.map())
+        topology = Topology.of_edges(names, pairs, link_values=values, positions=places.map())
+        return topology.noting(*notes)
 
     def _neighbours(self, places: Places) -> Array:
         from scipy.spatial import KDTree
@@ -79,8 +87,9 @@ class Positions(GivenGraph):
 
     def _read(self) -> tuple[list[str], Places]:
         sheet, axes, label = self._columns(Grid(self.path, self.sheet))
-        places = Places(numbers(sheet, axes, self.decimal).T, axes[0] in LONGITUDE_NAMES)
-        if places.on_earth and (off := (np.abs(places.coordinates) > [360, 90]).any(axis=1)).any():
+        on_earth = axes[0] in LONGITUDE_NAMES or self.coordinates == "degrees"
+        places = Places(numbers(sheet, axes[:2] if on_earth else axes, self.decimal).T, on_earth)
+        if on_earth and (off := beyond_degrees(places.coordinates)).any():
             raise sheet.error(off.argmax(), "this is no longitude and latitude in degrees.")
         if label is None:
             return [str(i) for i in range(len(sheet.lines))], places

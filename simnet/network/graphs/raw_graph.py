@@ -1,32 +1,46 @@
 """A graph as a file states it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from simnet.io.sheet import Sheet, plain
-from simnet.network.graphs.geography import Places
 from simnet.schema.base import Array
+
+Record = Mapping[str, Any]
+#: Each plain column name, with its value on every edge or node, and "" where that has none.
+Attributes = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
 class RawGraph:
-    """`attributes` maps each plain column name to its value on every edge, "" where it has none.
+    """`directed` holds for all edges or for each, and is None if the file does not say.
 
-    `directed` is None if the file does not say. `locate` names the place of an edge in the file.
+    `locate` names the place of an edge in the file.
     """
 
     names: Sequence[str]
     pairs: Array
-    directed: bool | None
-    attributes: Mapping[str, Sequence[Any]]
+    directed: bool | Array | None
+    attributes: Attributes
     locate: Callable[[int], str]
-    places: Places | None = None
+    node_attributes: Attributes = field(default_factory=dict)
+    #: The coordinate reference system of the nodes' x and y.
+    crs: str = ""
     notes: tuple[str, ...] = ()
     #: Where the attributes came from, if they are text whose decimal mark is yet to be found.
     sheet: Sheet | None = None
+    #: Whether a repeated edge is a link of its own, and not another measurement of the same.
+    multigraph: bool = False
 
 
-def by_column(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    keys = dict.fromkeys(key for record in records for key in record)
-    return {plain(str(key)): [record.get(key, "") for record in records] for key in keys}
+def by_column(records: Sequence[Record]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for key in dict.fromkeys(key for record in records for key in record):
+        name = plain(str(key))  # Keys that differ only in case fill each other's gaps.
+        earlier = columns.get(name, [""] * len(records))
+        columns[name] = [
+            record.get(key, "") if cell == "" else cell
+            for cell, record in zip(earlier, records, strict=True)
+        ]
+    return columns
