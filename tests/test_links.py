@@ -144,7 +144,7 @@ def test_the_joules_and_the_airtime_of_a_radio(
 
 @both_engines
 def test_the_joules_of_retries_and_acknowledgements(engine):
-    write_table("g.csv", {"source": [0, 1], "target": [1, 0], "loss": [0, 1]})
+    write_table("g.csv", {"source": [0, 1], "target": [1, 0], "loss": [0, 1 - 1e-12]})
     link = {"preset": "ieee802154", "retries": 2, "joules_per_frame": "100 uJ"}
     scenario = small(graph={"kind": "file", "path": "g.csv"}, link=link, protocol=ONE_ROUND)
     # Nothing that 1 sends arrives, so each tries three times. 1 hears and acknowledges all three.

@@ -4,7 +4,7 @@ import numpy as np
 
 from simnet.io.numerals import DecimalMark, is_numeral, numbers, written_number
 from simnet.io.sheet import Grid, Row, plain
-from simnet.network.graphs.raw_graph import RawGraph
+from simnet.network.graphs.raw_graph import NO_VALUE, RawGraph
 from simnet.schema.errors import InputError
 
 _TRUTH = {"true": "1", "false": "0"}
@@ -67,6 +67,14 @@ def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
     return symmetric
 
 
+def _could_be_entries(names: list[str], rows: list[Row]) -> bool:
+    """A symmetric table's first row equals its first column, just as names do."""
+    values = np.array([written_number(name, "," if "," in name else ".") for name in names])
+    diagonal = {"".join(cells[i : i + 1]) for i, cells in enumerate(_cells(rows))}
+    unordered = len(diagonal) == 1 and (np.diff(values) < 0).any()
+    return bool(np.isfinite(values).all() and (unordered or (values % 1).any()))
+
+
 def read_adjacency(
     grid: Grid, delimiter: str, rows: list[Row], decimal: DecimalMark | None
 ) -> RawGraph:
@@ -80,6 +88,12 @@ def read_adjacency(
         )
     body = rows[names is not None :]
     if names and sided:
+        if top[0] in (*NO_VALUE, "inf", "-") and _could_be_entries(names, rows):
+            raise grid.error(
+                rows[0][0],
+                "these could be names, or the entries of a symmetric table. If they are names, "
+                "write id in the corner; if entries, write 0 on the diagonal.",
+            )
         by_name = {plain(cells[0]): (line, cells) for line, cells in body}
         body = [by_name[plain(name)] for name in names]
         names = [cells[0].strip() for _, cells in body]

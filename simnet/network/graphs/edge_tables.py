@@ -11,7 +11,7 @@ from simnet.io.sheet import Grid, Row, Sheet, plain
 from simnet.network.graphs.adjacency import is_adjacency, read_adjacency
 from simnet.network.graphs.edges import number_nodes
 from simnet.network.graphs.networkx_text import DICT, edges_with_dicts, has_python, python_rows
-from simnet.network.graphs.raw_graph import RawGraph
+from simnet.network.graphs.raw_graph import NO_VALUE, RawGraph
 from simnet.schema.errors import InputError, listed
 
 #: A third name is one that must be there too.
@@ -76,6 +76,10 @@ def _edges(sheet: Sheet, ends: Sequence[str]) -> RawGraph:
     """The sheet's other columns are the edges' attributes."""
     mentions = np.column_stack([sheet.filled(end) for end in ends]).ravel().tolist()
     names, pairs = number_nodes(mentions)
+    words = [name for name in names if not name.isdecimal()]
+    if len(words) == 1 and words[0] in NO_VALUE:
+        problem = f"an end is {words[0]}, among numbered nodes. Fill it in, or delete the row."
+        raise sheet.error(mentions.index(words[0]) // 2, problem)
     others = {name: cells.tolist() for name, cells in sheet.columns.items() if name not in ends}
     return RawGraph(names, pairs.reshape(-1, 2), None, others, sheet.place, sheet=sheet)
 
@@ -114,16 +118,22 @@ def _refuse_other_meanings(grid: Grid, delimiter: str, rows: list[Row]) -> None:
             if nodes >= len(later) and len(table) - 1 in (edges, 2 * edges):
                 problem = "this could be the numbers of nodes and edges. If so, begin it with #"
                 raise doubt(line, problem)
-    if later and later.isdisjoint(top[:2]) and not any(map(is_numeral, top[:2])):
+    if (
+        later
+        and later.isdisjoint(top[:2])
+        and not all(any(map(is_numeral, c)) for c in (top[:2], later))
+    ):
         problem = f"{' and '.join(top[:2])} appear nowhere else. If this is a header, name its"
         raise doubt(line, f"{problem} columns {_NAME_THE_ENDS}; if it is a title, begin it with #")
     remedy = (
         "For a node and its neighbours on each line, set format: adjlist; for other columns, add "
         "a header with source and target; put quotation marks around names with spaces"
     )
-    for (line, _), cells in zip(rows, table, strict=True):
+    for (at, _), cells in zip(rows, table, strict=True):
         if len(cells) != len(top):
-            raise doubt(line, f"{len(cells)} cells, where the first row has {len(top)}. {remedy}")
+            raise doubt(at, f"{len(cells)} cells, where the first row has {len(top)}. {remedy}")
+    if len(top) > max(4, len(table)):
+        raise doubt(line, "more columns than rows. If each column is an edge, transpose the table")
     if len(top) > 2:
         first, second, third = ({cells[i] for cells in table} for i in range(3))
         counts_rows = any(first == {str(i + n) for i in range(len(table))} for n in (0, 1))
@@ -131,4 +141,4 @@ def _refuse_other_meanings(grid: Grid, delimiter: str, rows: list[Row]) -> None:
         if (shared > 1 and (counts_rows or shared > len(second & first))) or (
             delimiter == " " and not any(map(is_numeral, third))
         ):
-            raise doubt(rows[0][0], f"the third column could hold nodes too. {remedy}")
+            raise doubt(line, f"the third column could hold nodes too. {remedy}")

@@ -21,14 +21,13 @@ from simnet.network.graphs.edge_tables import read_table
 from simnet.network.graphs.formats import Format, format_of, read_format
 from simnet.network.graphs.geography import Places
 from simnet.network.graphs.naming import named_by, named_by_id
-from simnet.network.graphs.raw_graph import RawGraph
+from simnet.network.graphs.raw_graph import NO_VALUE, RawGraph
 from simnet.network.graphs.tidying import tidy
 from simnet.network.link import Link
 from simnet.network.topology import GivenGraph, Topology
 from simnet.schema.base import Array, FilePath, Name, Positive, Section
 from simnet.schema.errors import InputError, listed, suggest, under
 
-_NO_VALUE = ("", "NA", "N/A", "NaN", "nan", "NAN", "None", "null")
 _LINK_WORDS = re.compile("latency|delay|rtt|bandwidth|speed ?raw|capacity|loss|deliver|pdr|prr")
 
 
@@ -145,7 +144,7 @@ class GraphFile(GivenGraph):
         """Checked by the `link` section's own rules, once for each distinct cell."""
         cells = [str(cell).strip() for cell in raw.attributes[column]]
         unit, setting = getattr(self.units or Units(), key), key.replace("delivery", "loss")
-        known: dict[str, Any] = dict.fromkeys(_NO_VALUE, math.nan)
+        known: dict[str, Any] = dict.fromkeys(NO_VALUE, math.nan)
         for edge, cell in enumerate(cells):
             if cell in known:
                 continue

@@ -58,7 +58,7 @@ _SUFFIXES = {
     "compressed": "zip bz2 xz 7z tar tgz zst",
 }
 _BEGINNINGS = {
-    "mtx": r"%+MatrixMarket",
+    "mtx": r"\s*%+MatrixMarket",
     "graphml": r"<(\?xml|!--|graphml|gexf)",
     "json": r'\{\s*"|\[\s*[\[{]',
     "pajek": r"\*(vertices|network)\b",
@@ -67,10 +67,12 @@ _BEGINNINGS = {
     "DIMACS": r"(c\b.*\s+)*p [a-z]+ \d+ \d+\s",
     "graph6 or sparse6": r">>(di)?(graph|sparse)6<<",
     "GDF": r"nodedef>",
+    "LGL": r"(# \S+\r?\n([^#\s]+( \S+)?\r?\n)+){3}",
     "LEDA": r"LEDA\.GRAPH",
     "UCINET DL": r"dl[\s,]+n\s*=",
     "binary": r"[^\0]*\0",
 }
+_COMMENT = re.compile(r"^[ \t]*((#|//|%).*|/\*[\s\S]*?\*/)", re.M)
 
 
 def format_of(path: Path) -> str | None:
@@ -81,11 +83,12 @@ def format_of(path: Path) -> str | None:
     form = next((form for form, known in _SUFFIXES.items() if suffix in known.split()), None)
     if form is None:
         top = read_text(path)[:10_000]
-        top = re.sub(r"(?im)^[ \t]*(#|//|%(?!%?MatrixMarket)).*", "", top).lstrip()
-        form = next((form for form, sign in _BEGINNINGS.items() if re.match(sign, top, re.I)), None)
+        tops = top, _COMMENT.sub("", top).lstrip()
+        signs = ((form, re.compile(sign, re.I)) for form, sign in _BEGINNINGS.items())
+        form = next((form for form, sign in signs if any(map(sign.match, tops))), None)
     if form not in (None, "json", *_READERS):
         raise InputError(
-            f"{path} is a {form} file, which is not read. Save it as one of GraphML, GEXF, GML, "
+            f"{path}: {form} files are not read. Save it as one of GraphML, GEXF, GML, "
             "node-link JSON, Pajek, MatrixMarket, an adjacency list, an edge list or an "
             "adjacency table; if it is one of these, set `format`."
         )

@@ -37,6 +37,7 @@ def read_json(path: Path, ends: tuple[str, str] | None) -> RawGraph:
     options = document.get("options")
     is_directed = isinstance(options, dict) and options.get("type") in ("directed", "mixed")
     directed = is_one_way(document.get("directed"), is_directed)
+    directed |= "adjacency" in document  # Which lists an edge at both its ends.
     edges = [
         Edge(a, b, directed and link.get("undirected") is not True, link)
         for a, b, link in zip(mentions[::2], mentions[1::2], links, strict=True)

@@ -7,6 +7,8 @@ from typing import Any
 from simnet.io.sheet import Sheet, plain
 from simnet.schema.base import Array
 
+NO_VALUE = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "None", "null", "?")
+
 Record = Mapping[str, Any]
 #: Each plain column name, with its value on every edge or node, and "" where that has none.
 Attributes = Mapping[str, Sequence[Any]]
