@@ -1,8 +1,9 @@
 """Reading the files that users name, and writing files safely."""
 
-import codecs
+import gzip
 import io
 import unicodedata
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,30 +15,34 @@ MAX_FILE_BYTES = 2 * 10**9
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A file whose name ends in .gz is unpacked."""
     if not path.is_file():
         raise InputError(f"there is no file {path}. Check the path.")
-    if path.stat().st_size > limit:
-        raise InputError(f"{path} is larger than the limit of {limit / 1e6:,.0f} MB.")
     try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        if fits := path.stat().st_size <= limit:
+            content = _unpacked(path, limit) if path.suffix.lower() == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
+    if not fits or len(content) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit / 1e6:,.0f} MB.")
+    return content
+
+
+def _unpacked(path: Path, limit: int) -> bytes:
+    with gzip.open(path) as file:
+        return file.read(limit + 1)
 
 
 def read_utf8(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """A text file in UTF-8. One that is valid as it stands is never taken for anything else."""
-    content = read_bytes(path, limit).removeprefix(codecs.BOM_UTF8)
-    try:
-        if not content.isascii():
-            content.decode()
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes
+    content = read_bytes(path, limit)
+    if content.isascii():
+        return content
+    from bs4 import UnicodeDammit
 
-        text = from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=1).best()
-        if text is None:
-            raise InputError(f"{path} is not text. Save it as UTF-8.") from None
-        return str(text).encode()
-    return content
+    return (
+        UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    ).encode()
 
 
 def composed(text: str) -> str:
@@ -67,7 +72,15 @@ def read_workbook(path: Path, sheet: str | None) -> list[list[str]]:
         raise InputError(f"{path} {problem}") from None
     if rows is None:
         raise InputError(f"{path} has data on the sheets [{listed(pages)}]. Name one with `sheet`.")
-    return [["" if cell is None else str(cell) for cell in row] for row in rows]
+    return [[_as_text(cell) for cell in row] for row in rows]
+
+
+def _as_text(cell: object) -> str:
+    """A true 1.125 gets a fourth decimal, so that only typed text can look like thousands."""
+    text = "" if cell is None else str(cell)
+    return (
+        f"{text}0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
+    )
 
 
 def readable(text: str) -> str:

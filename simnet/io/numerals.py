@@ -1,7 +1,7 @@
 """Strict conversion of a sheet's columns to numbers, with a decimal point or a decimal comma."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -14,6 +14,11 @@ DecimalMark = Literal[".", ","]
 LARGEST = 1e100
 
 _OTHER = {".": ",", ",": "."}
+_TRUTH = {"true": "1", "false": "0"}
+_REMEDY = (
+    "If it marks a missing value, list it in `missing`. "
+    "If the column holds categories, list it in `categorical`, or for a response set `positive`."
+)
 _SPACES = " \u00a0\u202f'’"
 _GROUPED = {
     mark: re.compile(
@@ -29,26 +34,35 @@ def is_numeral(cell: str) -> bool:
     )
 
 
+def is_value(cell: str) -> bool:
+    return is_numeral(cell) or cell.strip().lower() in _TRUTH
+
+
 def numbers(sheet: Sheet, columns: Sequence[str], decimal: DecimalMark | None = None) -> Array:
     """The values (columns, rows). Any cell that is not a finite number is an error."""
     mark = decimal or decimal_mark(sheet, columns)
-    return np.array([_convert(sheet, column, mark) for column in columns])
+    return np.array([column_of_numbers(sheet, column, mark) for column in columns])
 
 
 def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
     """The mark that some cell proves to be decimal, as 0,5 does and 1,234 does not."""
     unproven: dict[str, tuple[int, str]] = {}
-    for mark in [","] if sheet.delimiter == WORKBOOK else _OTHER:
+    in_workbook = sheet.delimiter == WORKBOOK
+    for mark in _OTHER:
         for column in columns:
-            cells = sheet.columns[column]
+            cells, doubt = sheet.columns[column], None
             for row in np.flatnonzero(np.strings.find(cells, mark) >= 0):
                 if _GROUPED[mark].fullmatch(cells[row]):
                     if _OTHER[mark] in cells[row] or cells[row].count(mark) > 1:
                         return _OTHER[mark]
-                    unproven.setdefault(mark, (int(row), cells[row]))
+                    doubt = doubt or (int(row), cells[row])
                 elif is_numeral(cells[row]):
-                    return mark
-    if sheet.delimiter != ";":  # Only where the semicolon is usual might 1.234 mean 1234.
+                    if not (in_workbook and mark == "."):
+                        return mark
+                    break  # A true number says nothing of what was typed in other columns.
+            else:
+                unproven |= {mark: unproven.get(mark, doubt)} if doubt else {}
+    if sheet.delimiter not in (";", WORKBOOK):  # Only there might 1.234 mean 1234.
         unproven.pop(".", None)
     if unproven:
         at, cell = next(iter(unproven.values()))
@@ -60,8 +74,15 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
     return "."
 
 
-def _convert(sheet: Sheet, column: str, mark: str) -> Array:
-    cells = sheet.filled(column)
+def column_of_numbers(
+    sheet: Sheet, column: str, mark: str, missing: Collection[str] | None = None
+) -> Array:
+    """NaN for a cell that is one of the `missing` marks. Without them, none may be empty."""
+    cells = sheet.filled(column) if missing is None else sheet.columns[column]
+    absent = np.zeros(len(cells), bool)
+    for text in missing or ():
+        absent |= cells == text
+    cells = np.where(absent, "0", cells)
     values = None
     if not any((np.strings.find(cells, sign) >= 0).any() for sign in (_OTHER[mark], "_")):
         with suppress(ValueError):
@@ -71,18 +92,19 @@ def _convert(sheet: Sheet, column: str, mark: str) -> Array:
         values = np.array([sheet_number(sheet, cell, mark) for cell in cells])
     if (wrong := ~(np.abs(values) <= LARGEST)).any():
         row = wrong.argmax()
+        remedy = "Correct it, or delete the row." if missing is None else _REMEDY
         raise sheet.error(
             row,
             f"column {column!r} holds {cells[row]!r}, which is not a number within ±1e100 "
-            f"with the decimal mark {mark!r}. Correct it, or delete the row.",
+            f"with the decimal mark {mark!r}. {remedy}",
         )
-    return values
+    return np.where(absent, np.nan, values)
 
 
 def sheet_number(sheet: Sheet, cell: str, mark: str) -> float:
     """In a workbook the mark applies only to numbers that were typed as text."""
-    is_number = sheet.delimiter == WORKBOOK and "," not in cell
-    return written_number(cell, "." if is_number else mark)
+    is_typed = sheet.delimiter != WORKBOOK or "," in cell or _GROUPED["."].fullmatch(cell)
+    return written_number(_TRUTH.get(cell.lower(), cell), mark if is_typed else ".")
 
 
 def written_number(cell: str, mark: str) -> float:

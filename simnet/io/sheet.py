@@ -5,7 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 WORKBOOK = "xlsx"
+END_MARK = "EOF"
 HEADER_SEARCH_ROWS = 100
 _BATCH_ROWS = 2000
 _SPACED_DECIMAL_COMMAS = r"\s*[\w-]+(\s+-?\d+(,\d+)?){2,}\s*"
@@ -40,17 +41,23 @@ def _swallows_rows(cells: list[str], delimiter: str) -> bool:
     return any(line.count(delimiter) >= max(1, len(cells) - 1) for line in later_lines)
 
 
+def _uncommented(header: list[str], delimiter: str) -> list[str]:
+    first = header[0].lstrip("#")
+    return header[1:] if delimiter == " " and not first else [first, *header[1:]]
+
+
 @dataclass(frozen=True)
 class Sheet:
     """Columns of text, with the line that each row came from."""
 
-    path: Path
+    path: Path | str
     delimiter: str
     columns: dict[str, Array]
     lines: Array
+    counted_in: str = "line"
 
     def place(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, {self.counted_in} {self.lines[row]}"
 
     def error(self, row: int | np.integer, problem: str) -> InputError:
         return InputError(f"{self.place(int(row))}: {problem}")
@@ -73,16 +80,31 @@ class Body:
     header_line: int
     width: int
     positions: dict[str, int]
+    #: The lines that were passed over, as no samples.
+    skipped: dict[str, None] = field(default_factory=dict)
+
+    def skips(self, cells: list[str]) -> bool:
+        """A line of one cell with words in it is a footer, or marks the end."""
+        first = cells[0].strip()
+        is_lone = len(cells) == 1 < self.width and any(map(str.isalpha, first))
+        if is_lone or first == "\x1a" or (first == END_MARK and not "".join(cells[1:]).strip()):
+            self.skipped[first] = None
+            return True
+        return False
 
     def rows(self) -> Iterator[Row]:
-        return dropwhile(lambda row: row[0] <= self.header_line, self.grid.rows(self.delimiter))
+        rows = dropwhile(lambda row: row[0] <= self.header_line, self.grid.rows(self.delimiter))
+        return (row for row in rows if (row[1][-1] and len(row[1]) > 1) or not self.skips(row[1]))
+
+    def top(self) -> list[Row]:
+        return list(islice(self.rows(), HEADER_SEARCH_ROWS))
 
     def sheet(self) -> Sheet:
         return self.grid.sheet(self.delimiter, self.rows(), self.positions, self.width)
 
-    def error(self, row: int, problem: str) -> InputError:
+    def place(self, row: int) -> str:
         line, _ = next(islice(self.rows(), row, None))
-        return self.grid.error(line, problem)
+        return f"{self.grid.path}, line {line}"
 
 
 class Grid:
@@ -94,6 +116,7 @@ class Grid:
         self._cells = read_workbook(path, sheet) if self._workbook else []
         self.utf8 = b"" if self._workbook else read_utf8(path)
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS
+        self.notes: dict[str, None] = {}
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
@@ -127,6 +150,8 @@ class Grid:
                 if not self.is_well_quoted(delimiter):
                     problem = "a quotation mark opens a cell that runs over the rows below."
                     raise self.error(before + 1, f"{problem} Close it, or remove it.")
+                note = f"line {before + 1}: a quoted cell holds lines that look like rows"
+                self.notes[f"{self.path.name}, {note}. They were read as its text."] = None
                 checked = False
             before = reader.line_num
             if cells and (cells[0].strip() or "".join(cells).strip()):
@@ -140,7 +165,8 @@ class Grid:
         wanted = set(map(plain, names))
         for delimiter in self.delimiters:
             top = self.top(delimiter)
-            for row, below in zip(top, [*top[1:], *top[-1:]], strict=True):
+            for (line, cells), below in zip(top, [*top[1:], *top[-1:]], strict=True):
+                row = line, cells if wanted & {plain(cells[0])} else _uncommented(cells, delimiter)
                 # Spaces also split a title into words, which are then too many.
                 is_title = delimiter == " " and len(row[1]) > len(below[1])
                 if not is_title and wanted.issubset(map(plain, row[1])):
@@ -197,7 +223,7 @@ class Grid:
         lines: list[Array] = []
         parts: dict[str, list[Array]] = {name: [] for name in positions}
         while batch := list(islice(rows, _BATCH_ROWS)):
-            table = [c if len(c) == width else self._fit(line, c, width) for line, c in batch]
+            table = [c if len(c) == width else self._fit(n, c, width, delimiter) for n, c in batch]
             lines.append(np.array([line for line, _ in batch]))
             for name, position in positions.items():
                 parts[name].append(np.array([cells[position] for cells in table], StringDType()))
@@ -206,7 +232,12 @@ class Grid:
         columns = {name: np.strings.strip(np.concatenate(part)) for name, part in parts.items()}
         return Sheet(self.path, delimiter, columns, np.concatenate(lines))
 
-    def _fit(self, line: int, cells: list[str], width: int) -> list[str]:
+    def _fit(self, line: int, cells: list[str], width: int, delimiter: str) -> list[str]:
+        if delimiter == " " and len(cells) < width:
+            remedy = (
+                "Spaces do not show which is missing. Write NA in its place, or delete the row."
+            )
+            raise self.error(line, f"only {len(cells)} cells where {width} were expected. {remedy}")
         if "".join(cells[width:]).strip():
             remedy = "Put quotation marks around any value that holds the delimiter."
             raise self.error(line, f"{len(cells)} cells where {width} were expected. {remedy}")
@@ -214,20 +245,31 @@ class Grid:
 
     def _position(self, name: str, header: Row) -> int:
         line, cells = header
-        exact = [i for i, cell in enumerate(cells) if cell.strip() == name]
-        matches = exact or [i for i, cell in enumerate(cells) if plain(cell) == plain(name)]
-        if len(matches) > 1:
+        if len(matches := places_of(name, cells)) > 1:
             raise self.error(line, f"{len(matches)} columns are called {name!r}. Rename one.")
         return matches[0]
 
-    def missing(self, names: Sequence[str]) -> InputError:
-        def absent(row: Row) -> list[str]:
-            return [name for name in names if plain(name) not in map(plain, row[1])]
-
+    def likeliest_header(self, names: Sequence[str]) -> Row:
         rows = [row for delimiter in self.delimiters for row in self.top(delimiter)]
         if not rows:
-            return InputError(f"{self.path} is empty.")
-        header = min(rows, key=lambda row: (len(absent(row)), len(row[1]) == 1))
-        lacking = listed(map(repr, absent(header)))
-        choices = listed((cell.strip()[:40] for cell in header[1]), 24)
-        return self.error(header[0], f"no column {lacking}. Choose from: {choices}.")
+            raise InputError(f"{self.path} is empty.")
+        return min(rows, key=lambda row: (len(_absent(names, row[1])), len(row[1]) == 1))
+
+    def missing(self, names: Sequence[str]) -> InputError:
+        line, header = self.likeliest_header(names)
+        return self.error(line, no_column(names, header))
+
+
+def _absent(names: Sequence[str], header: Sequence[str]) -> list[str]:
+    return [name for name in names if plain(name) not in map(plain, header)]
+
+
+def no_column(names: Sequence[str], header: Sequence[str]) -> str:
+    choices = listed((cell.strip()[:40] for cell in header), 24)
+    return f"no column {listed(map(repr, _absent(names, header)))}. Choose from: {choices}."
+
+
+def places_of(name: str, header: Sequence[str]) -> list[int]:
+    """Of the columns called exactly so, or else but for case and spacing."""
+    exact = [i for i, cell in enumerate(header) if cell.strip() == name]
+    return exact or [i for i, cell in enumerate(header) if plain(cell) == plain(name)]
