@@ -37,8 +37,8 @@ class World:
     @cached_property
     def rows(self) -> int:
         """How many samples all agents draw in one replicate, if none is down."""
-        own = self.source.rows
-        return self.agents * self.steps if own is None else int(own.clip(0, self.steps).sum())
+        own, most = self.source.rows, self.source.most_rows_until(self.steps)
+        return self.agents * most if own is None else int(own.clip(0, most).sum())
 
     @cached_property
     def records(self) -> Array:

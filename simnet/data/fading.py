@@ -28,9 +28,9 @@ class FadingSums:
 
     def add(self, samples: Samples) -> Array:
         """Returns the samples as they were weighted."""
-        ages = np.arange(len(samples.held))[::-1, None, None, None]
+        ages = samples.ages()[:, None, None, None]
         faded: Array = samples.held * self.forgetting ** (ages / 2)
-        self.fading = self._fading_over(len(ages))
+        self.fading = self._fading_over(int(ages.max(initial=-1)) + 1)
         earlier = self.fading * self.packed
         total = sum_products(faded, samples.features, samples.narrowed(earlier))
         self.packed = samples.widened(total, earlier)

@@ -19,6 +19,9 @@ class Samples:
 
     `drawing` (agents,) is false for agents whose rows have run out. The arrays are given, and
     `held`, without those agents; their zeros are filled in only if someone looks.
+
+    If a step can bring several samples, the first axis has one or more rows for each step, and
+    `row_steps` gives the step of each.
     """
 
     def __init__(
@@ -28,7 +31,9 @@ class Samples:
         present: Array | None = None,
         truth: Array | None = None,
         drawing: Array | None = None,
+        row_steps: Array | None = None,
     ) -> None:
+        self.row_steps = row_steps
         self.held, self.held_present, self.features, self.truth = values, present, features, truth
         self.drawing = np.ones(values.shape[2], bool) if drawing is None else drawing
 
@@ -47,6 +52,11 @@ class Samples:
     @property
     def y(self) -> Array:
         return self.values[:, self.features :]
+
+    def ages(self) -> Array:
+        """By how many steps each row is older than the last."""
+        steps = np.arange(len(self.held)) if self.row_steps is None else self.row_steps
+        return steps[-1:] - steps
 
     def next_block(self, longest: int) -> int:
         """How many steps to fetch next: more, the fewer agents still draw."""
@@ -73,7 +83,7 @@ class Samples:
         """Without the samples at which `present`, laid out like `held_present`, is false."""
         present = present & self._presence()
         values = self.held * present[:, None]
-        return Samples(values, self.features, present, self.truth, self.drawing)
+        return Samples(values, self.features, present, self.truth, self.drawing, self.row_steps)
 
     def held_for(self, drawing: Array) -> "Samples":
         """With the agents that draw at some earlier or later step."""
@@ -86,9 +96,8 @@ class Samples:
             result[..., self.drawing[drawing], :] = array.compress(drawing[self.drawing], axis=-2)
             return result
 
-        return Samples(
-            moved(self.held), self.features, moved(self._presence()), self.truth, drawing
-        )
+        values, present = moved(self.held), moved(self._presence())
+        return Samples(values, self.features, present, self.truth, drawing, self.row_steps)
 
     @staticmethod
     def joined(parts: Sequence["Samples"]) -> "Samples":
@@ -99,7 +108,9 @@ class Samples:
         if first.truth is not None:
             truth = np.concatenate([part.truth for part in parts if part.truth is not None])
         values = np.concatenate([part.held for part in parts])
-        return Samples(values, first.features, present, truth, first.drawing)
+        steps = [part.row_steps for part in parts if part.row_steps is not None]
+        row_steps = np.concatenate(steps) if steps else None
+        return Samples(values, first.features, present, truth, first.drawing, row_steps)
 
     def _presence(self) -> Array:
         present = self.held_present

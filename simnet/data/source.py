@@ -1,13 +1,16 @@
 """What the engine needs from any kind of data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
 from simnet.data.samples import Samples as Samples
 from simnet.estimation.families import GAUSSIAN, Family
+from simnet.estimation.judging import Measure
+from simnet.estimation.likelihood import Likelihood
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array, Kind
 from simnet.schema.errors import InputError
@@ -38,10 +41,20 @@ class Source(ABC):
     random = True
     #: How many samples each agent has, if they run out. Any more that are read are dropped.
     rows: Array | None = None
+    #: If samples come at times of their own, and not one a step: each agent's last step.
+    last_steps: Array | None = None
+    #: Whether an agent may draw several samples in one step; see `Samples.row_steps`.
+    crowded = False
+    #: Whether each sample has a known term of its linear predictor, which lies between x and y.
+    has_offset = False
+    #: With more than one, the first features are an intercept for each agent that has rows.
+    intercepts = 1
     #: Whether the reader leaves out the agents whose `rows` have run out; see `Samples.drawing`.
     skips_finished = False
     #: If the truth is itself a fit, the norm of its standard errors.
     standard_error: float | None = None
+    #: The metrics that only the data can define, by name.
+    measures: Mapping[str, Measure] = MappingProxyType({})
     #: Whether Θ moves.
     drifts = False
     #: If Θ is a random walk: the variance of an entry's step, over that of the noise.
@@ -57,6 +70,13 @@ class Source(ABC):
     def open(self, replicates: range) -> Reader:
         """Start reading. A replicate's samples must not depend on how the reading is divided."""
 
+    def most_rows_until(self, step: int) -> int:
+        """No agent has drawn more samples than this."""
+        return step
+
+    def likelihood_of(self, columns: Array, first: Array, count: Array) -> Likelihood:
+        return Likelihood(self.family, columns, first, count, self.has_offset, self.intercepts)
+
 
 class Data(Kind):
     """The `data` section of a scenario."""
@@ -68,6 +88,14 @@ class Data(Kind):
     def nudged(self, seed: int, rng: np.random.Generator) -> Self:
         """The same problem with a slightly different Θ, so that `tune` cannot use its digits."""
         return self
+
+    def follows_clock(self) -> bool:
+        """Whether `step_time` decides in which step a sample falls."""
+        return False
+
+    def build_on_clock(self, agents: Sequence[str], seed: int, step_time: int) -> Source:
+        """With the nanoseconds between two steps."""
+        return self.build(agents, seed)
 
     @abstractmethod
     def build(self, agents: Sequence[str], seed: int) -> Source: ...

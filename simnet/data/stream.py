@@ -48,12 +48,18 @@ class _Window:
             if sums := self._promised.get(heappop(self._owed)):
                 sums.packed  # noqa: B018
 
+    def _rows(self, done: int, step: int) -> slice:
+        """Of the samples after step `done`, up to `step`."""
+        if (row_steps := self.samples.row_steps) is not None:
+            return slice(*row_steps.searchsorted([done, step], "right"))
+        return slice(max(0, done + 1 - self.steps.start), step + 1 - self.steps.start)
+
     def packed(self, step: int) -> Array:
         if step not in self._sums:
             self.keep_promises(step)
             before, place = self.steps.start - 1, bisect_right(self._summed, step)
             known = self._summed[place - 1] if place else before
-            block = self.samples.held[known - before : step - before]
+            block = self.samples.held[self._rows(known, step)]
             samples, earlier = self.samples, self._sums.get(known, self._opening_sums)
             if earlier.shape[1] < len(samples.drawing):
                 total = sum_products(_in_one_place(block), samples.features, earlier)
@@ -77,16 +83,18 @@ class _Window:
             if present is None:
                 count = count + (step - known) * self.samples.drawing[:, None]
             else:
-                count = count + self.samples.widened(present[known - before : step - before].sum(0))
+                count = count + self.samples.widened(present[self._rows(known, step)].sum(0))
             self._latest_count = step, count
         return count
 
     def part(self, steps: range, agents: slice, replicates: slice) -> Samples:
         samples, (start, stop, _) = self.samples, agents.indices(len(self.samples.drawing))
-        rows = slice(max(0, steps.start - self.steps.start), steps.stop - self.steps.start)
+        rows = self._rows(steps.start - 1, steps.stop - 1)
         at = rows, ..., slice(self._held_before[start], self._held_before[stop]), replicates
         present = None if samples.held_present is None else samples.held_present[at]
-        return Samples(samples.held[at], samples.features, present, None, samples.drawing[agents])
+        drawing = samples.drawing[agents]
+        row_steps = None if samples.row_steps is None else samples.row_steps[rows]
+        return Samples(samples.held[at], samples.features, present, None, drawing, row_steps)
 
     @cached_property
     def _held_before(self) -> Array:
@@ -121,15 +129,16 @@ class Stream:
         self.own_sums = own_sums
         self.outputs, self.features = source.theta.shape
         self.batch = (agents, len(replicates))
-        self.steps, self.family = steps, source.family
+        self.steps, self.family, self.crowded = steps, source.family, source.crowded
         self._seed, self.replicates = seed, replicates
         self._rows: Rows | None = None
         self._likelihood: Likelihood | None = None
         self._source, self._theta = source, source.theta[..., None, None].copy()
         self._read, self._awake = source.open(replicates), awake
         self._record_every = record_every
-        self._last_steps = (
-            np.full(agents, steps) if source.rows is None else source.rows.clip(0, steps)
+        last_steps = source.rows if source.last_steps is None else source.last_steps
+        self._last_steps = np.full(agents, steps).clip(
+            0, steps if last_steps is None else last_steps
         )
         #: The length of the next window. Windows end on multiples of their length.
         self.window_steps = self._steps_that_fit(self.drawing(1))
@@ -137,9 +146,8 @@ class Stream:
         self._steps_at_once = steps if narrow else self._steps_that_fit(self.drawing(0))
         self._windows: list[_Window] = []
         self._newest: _Window | None = None
-        self._nothing = Sums.zeros(
-            self.outputs, self.features, (agents if own_sums else 1, len(replicates))
-        )
+        batch = agents if own_sums else 1, len(replicates)
+        self._nothing = Sums.zeros(self.outputs + source.has_offset, self.features, batch)
 
     def sums(self, step: int) -> Sums:
         """α and β of steps 1 to `step`, for every agent."""
@@ -173,7 +181,7 @@ class Stream:
     def keep_rows(self) -> bool:
         """Keep every sample for `likelihood`. False if some have already gone by."""
         if self._rows is None and self._newest is None:
-            self._rows = Rows(self.outputs + self.features, self._last_steps, self.batch[1])
+            self._rows = Rows(self._source, self.steps, *self.batch)
         return self._rows is not None
 
     def likelihood(self, step: int | None = None) -> Likelihood:
@@ -181,9 +189,9 @@ class Stream:
         assert self._rows is not None
         self.reach(step or self.steps)
         if step and step < self.steps:
-            return self._rows.first(step, self.family)
+            return self._rows.first(step)
         if self._likelihood is None:
-            self._likelihood = self._rows.shuffled(self.family, self._seed, self.replicates)
+            self._likelihood = self._rows.shuffled(self._seed, self.replicates)
         return self._likelihood
 
     def window_end(self, done: int) -> int:
@@ -201,6 +209,7 @@ class Stream:
 
     def _steps_that_fit(self, drawing: Array) -> int:
         per_step = (self.outputs + self.features) * max(1, int(drawing.sum())) * self.batch[1]
+        per_step *= -(-self._source.most_rows_until(self.steps) // self.steps) or 1
         length = max(1, WINDOW_NUMBERS // per_step, min(self._record_every, 8))
         # Windows that end on records need no sums of their own.
         return length // self._record_every * self._record_every or length
@@ -237,7 +246,7 @@ class Stream:
             raise InputError("Θ moves, so the source must give Samples its `truth`.", "data")
         if np.any(last_steps < steps[-1]):
             samples = samples.where(
-                np.arange(steps.start, steps.stop)[:, None, None] <= last_steps[:, None]
+                (steps[-1] - samples.ages())[:, None, None] <= last_steps[:, None]
             )
         awake = self._awake and self._awake(steps, np.flatnonzero(samples.drawing))
-        return samples if awake is None else samples.where(awake)
+        return samples if awake is None else samples.where(awake[-1 - samples.ages()])

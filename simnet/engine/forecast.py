@@ -74,7 +74,8 @@ def _first_phases(world: World, protocol: Protocol) -> list[int]:
 
 def _with_few_samples(world: World, network: Network, protocol: Protocol) -> tuple[World, Protocol]:
     if protocol.needs().rows:
-        steps = min(world.steps, _ROWS_TO_FIT * world.model.size)
+        is_timed = world.source.last_steps is not None  # Its first steps may bring no rows.
+        steps = world.steps if is_timed else min(world.steps, _ROWS_TO_FIT * world.model.size)
         # The phase keeps its time, so that it meets the same outages.
         step_time = -(-world.steps * world.step_time // steps)
         return world.cut_to(steps, step_time), protocol

@@ -14,6 +14,8 @@ class Family(ABC):
     name: ClassVar[str]
     #: What a response must be, in words.
     responses: ClassVar[str] = "any number"
+    #: What the exponential of a coefficient is called, if it means anything.
+    ratio: ClassVar[str | None] = None
     #: The size of η that counts as large, or 0 if η has the units of the data.
     unit: ClassVar[float] = 1.0
     #: A total loss below this proves that the likelihood has no maximum.
@@ -30,6 +32,10 @@ class Family(ABC):
 
     def admits(self, y: Array) -> Array:
         return np.ones(y.shape, bool)
+
+    def perfect_loss(self, y: Array) -> Array:
+        """The least loss of each row. The deviance is twice the loss above it."""
+        return np.zeros_like(y)
 
     def first_guess(self, mean: Array) -> Array:
         """Where a fit starts the intercept, given the mean response."""
@@ -68,6 +74,7 @@ class Binary(Family):
 @dataclass(frozen=True)
 class Logistic(Binary):
     name = "logistic"
+    ratio = "odds_ratio"
 
     def terms(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
         # In terms of the margin, so that a well-classified row keeps its tiny gradient.
@@ -102,7 +109,8 @@ class Probit(Binary):
 @dataclass(frozen=True)
 class Poisson(Family):
     name = "poisson"
-    responses = "at least 0"
+    responses = "a whole number of at least 0"
+    ratio = "rate_ratio"
 
     def terms(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
         mean = np.exp(eta)
@@ -112,7 +120,10 @@ class Poisson(Family):
         return np.asarray(rng.poisson(np.exp(eta)), float)
 
     def admits(self, y: Array) -> Array:
-        return y >= 0
+        return (y >= 0) & (y == np.floor(y))
+
+    def perfect_loss(self, y: Array) -> Array:
+        return y - y * np.log(np.maximum(y, 1))
 
     def first_guess(self, mean: Array) -> Array:
         return np.log(np.where(mean > 0, mean, 1))

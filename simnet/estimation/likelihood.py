@@ -36,7 +36,7 @@ class Fit(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Of each feature and then y, over a worker's rows: (p + 1, workers, replicates)."""
+    """Of each feature, any offset, and y, over a worker's rows: (entries, workers, replicates)."""
 
     sums: Array
     squares: Array
@@ -48,12 +48,17 @@ class Likelihood:
 
     `first` and `count` are (replicates, workers). The batch comes first here, since BLAS does the
     sums over rows; results have it last, as everywhere else.
+
+    With `has_offset`, a known term of η lies between x and y. Several `intercepts` are the first
+    features, and only one of them is 1 at each worker.
     """
 
     family: Family
     columns: Array
     first: Array
     count: Array
+    has_offset: bool = False
+    intercepts: int = 1
     settled: float = _SETTLED
 
     @property
@@ -113,9 +118,10 @@ class Likelihood:
         size, p = len(chosen), len(theta)
         loss, gradient, hessian = np.zeros(size), np.zeros((size, 1, p)), np.zeros((size, p, p))
         for some, values, real in self._tiles(chosen):
-            x, y = np.ascontiguousarray(values[:, :-1]), np.ascontiguousarray(values[:, -1])
+            x, y = np.ascontiguousarray(values[:, :p]), np.ascontiguousarray(values[:, -1])
             with np.errstate(all="ignore"):
-                terms = self.family.terms((theta.T[some, None] @ x)[:, 0], y)
+                eta = (theta.T[some, None] @ x)[:, 0]
+                terms = self.family.terms(eta + values[:, p] if self.has_offset else eta, y)
                 each, slope, curvature = terms if real is None else np.where(real, terms, 0)
                 loss[some] += each.sum(axis=1)
                 gradient[some] += slope[:, None] @ x.swapaxes(1, 2)
@@ -135,11 +141,20 @@ class Likelihood:
     @cached_property
     def fit(self) -> Fit:
         """Each worker's maximum-likelihood estimate."""
+        if self.intercepts > 1:
+            return self._fit_of_own_site()
         (sums, squares), rows = self.moments, self.rows
         has_intercept = (sums[0] == rows) & (squares[0] == rows)  # A mean of 1, and no spread.
-        start = np.zeros(sums[:-1].shape)
-        start[0] = self.family.first_guess(sums[-1] / np.maximum(rows, 1)) * has_intercept
+        start, means = np.zeros(sums[: -1 - self.has_offset].shape), sums / np.maximum(rows, 1)
+        level = self.family.first_guess(means[-1]) - (means[-2] if self.has_offset else 0)
+        start[0] = level * has_intercept
         return self.minimise(start)
+
+    def _fit_of_own_site(self) -> Fit:
+        """A worker knows nothing of the other sites' intercepts, and takes its own for them."""
+        theta, valid, _ = self.with_one_intercept().fit
+        theta = np.concatenate([theta[:1].repeat(self.intercepts - 1, axis=0), theta])
+        return Fit(theta, valid, self.at(theta, valid).hessian)
 
     def minimise(self, start: Array, tilt: Array | None = None, pull: Array | None = None) -> Fit:
         """Minimise loss(u) − tiltᵀu + pull ‖u − start‖²/2 by Newton's method, halving bad steps.
@@ -180,12 +195,20 @@ class Likelihood:
     @cached_property
     def _reach(self) -> Array:
         """The root mean square of each feature, (p, batch)."""
-        return self._flattened(np.sqrt(self.moments.squares[:-1] / np.maximum(self.rows, 1)))
+        squares = self.moments.squares[: -1 - self.has_offset]
+        return self._flattened(np.sqrt(squares / np.maximum(self.rows, 1)))
 
     def _is_settled(self, theta: Array, step: Array, chosen: Array) -> Array:
         reach = self._reach[:, chosen]
         size = self.family.unit + dot(reach, np.abs(theta))
         return dot(reach, np.abs(step)) <= self.settled * size
+
+    def with_one_intercept(self) -> "Likelihood":
+        if self.intercepts == 1:
+            return self
+        columns = self.columns[self.intercepts - 1 :].copy()
+        columns[0] = 1
+        return replace(self, columns=columns, intercepts=1)
 
     def part(self, workers: slice, replicates: slice) -> "Likelihood":
         at = replicates, workers
@@ -200,4 +223,5 @@ class Likelihood:
         """All rows of each replicate, as those of one worker."""
         assert np.all(np.diff(self.first) == self.count[:, :-1]), "the rows have gaps"
         count = self.count.sum(axis=1, keepdims=True)
-        return replace(self, first=self.first[:, :1], count=count, settled=_SETTLED_FOR_REFERENCE)
+        first = self.first[:, :1]
+        return replace(self, first=first, count=count, settled=_SETTLED_FOR_REFERENCE, intercepts=1)

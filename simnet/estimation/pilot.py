@@ -30,7 +30,8 @@ def _level(data: Likelihood, blocks: int) -> tuple[Array, Array]:
         total, valid = np.zeros_like(data.fit.theta), data.fit.valid
         for number in range(blocks):
             block = data if blocks == 1 else data.block(number, blocks)
-            fit = data.fit if blocks == 1 else block.minimise(data.fit.theta)
+            is_own = blocks == 1 or data.intercepts > 1
+            fit = block.fit if is_own else block.minimise(data.fit.theta)
             total, valid = total + block.rows * fit.theta, valid & fit.valid
         known[blocks] = total / np.maximum(data.rows, 1), valid
     return known[blocks]

@@ -62,7 +62,7 @@ class Recursive(Estimator):
         estimates: list[Estimate] = []
         offsets = [step - number for number, step in enumerate(steps)]
         while (done := len(estimates)) < len(steps):
-            if steps[done] == self._step + 1:
+            if steps[done] == self._step + 1 and not self.stream.crowded:
                 last_in_a_row = steps[bisect_left(offsets, offsets[done] + 1) - 1]
                 estimates += self._towards(last_in_a_row, each=True)
             else:

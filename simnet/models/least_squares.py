@@ -51,7 +51,13 @@ class _Local(Estimator):
         is_wide = stream.features >= (_WORTH_UPDATING_COMPILED if compiles() else _WORTH_UPDATING)
         for step in steps:
             follows, self._step = step == self._step + 1, step
-            if follows and is_wide and stream.own_sums and step < stream.steps:
+            if (
+                follows
+                and is_wide
+                and stream.own_sums
+                and not stream.crowded
+                and step < stream.steps
+            ):
                 sample = stream.samples(range(step, step + 1), everyone, everyone)
                 yield self._recursive.update(sample.x[0], sample.y[0], partial(stream.sums, step))
             else:

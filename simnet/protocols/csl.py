@@ -5,10 +5,11 @@ import numpy as np
 
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import COUNTS, FLOAT64
+from simnet.agent.protocol import Situation
 from simnet.agent.transport import Process, Wait
 from simnet.estimation.descent import Step
 from simnet.estimation.likelihood import Fit, Likelihood
-from simnet.protocols.parts.coordinated import InRounds, frontier_line
+from simnet.protocols.parts.coordinated import InRounds, frontier_line, refuse_site_effects
 from simnet.protocols.parts.pilot import gather_pilot
 from simnet.protocols.parts.rounds import Rounds
 from simnet.protocols.parts.safe_rounds import SafeRounds
@@ -64,6 +65,11 @@ class Csl(InRounds):
         rows, where = data.rows * fit.valid, None if asked is None else asked & down.arrived
         up = yield from agent.reduce((rows * fit.theta, rows), (FLOAT64, COUNTS), where)
         return up.total and (up.total[0] / np.maximum(up.total[1], 1), up.total[1] > 0)
+
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        if not self.proximal:
+            refuse_site_effects(situation, "kind", "Use newton or aee")
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         count = parameters * (1 + self.rounds * (1 + self.average))

@@ -6,10 +6,11 @@ from pydantic import Field, model_validator
 
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec, Significant
+from simnet.agent.protocol import Situation
 from simnet.agent.transport import Process
 from simnet.estimation.descent import Step
 from simnet.estimation.solve import solve_definite
-from simnet.protocols.parts.coordinated import InRounds, frontier_line
+from simnet.protocols.parts.coordinated import InRounds, frontier_line, refuse_site_effects
 from simnet.protocols.parts.pilot import gather_pilot
 from simnet.protocols.parts.rounds import Rounds
 from simnet.protocols.parts.safe_rounds import SafeRounds
@@ -61,6 +62,11 @@ class Newton(InRounds):
         if self.bits and self.codec != FLOAT64:
             raise KeyedProblem("is short for a codec. Give only one of bits and codec.", "bits")
         return self
+
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        if self.curvature == "single":
+            refuse_site_effects(situation, "curvature", "Use exact or stale")
 
     def theory(self, parameters: int, workers: int, rows: int) -> Iterator[str]:
         p, r, q, curvature = parameters, self.pilot_order, self.rounds, self.curvature

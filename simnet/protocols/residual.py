@@ -196,9 +196,8 @@ class _Member:
         if total.image is not None:
             root.rescale(probe, total.image * scale)
         checks = None if total.checks is None else total.checks * scale
-        step, order = root.step(
-            total.residual * scale, checks, agent.step * agent.network_size, wanted
-        )
+        samples = agent.model.source.most_rows_until(agent.step) * agent.network_size
+        step, order = root.step(total.residual * scale, checks, max(samples, 1), wanted)
         goes_on = order * (not last)
         if counts is not None:
             agent.report_coverage(counts[0], wanted)

@@ -93,15 +93,13 @@ class _Certifier:
         noise = (
             (yield from self._noise(own, memory)) if self.learns_noise else agent.assume.sigma_noise
         )
-        beta = mixed.beta
+        beta, rows = mixed.beta, agent.model.source.most_rows_until(agent.step)
         unit = observed_radius(beta, agent.outputs, self._spread.largest, self._risk)
         if self._by_squares:
             limits = self._spread, agent.assume, self._risk, self._side_risk
-            unit = np.minimum(
-                unit, observed_radius_by_squares(beta, agent.step, agent.outputs, *limits)
-            )
+            unit = np.minimum(unit, observed_radius_by_squares(beta, rows, agent.outputs, *limits))
         radius = np.where(np.isfinite(unit), unit * np.asarray(noise), np.inf)
-        radius = radius + observed_rounding(mixed.solve(), beta, agent.step + self._rounds)
+        radius = radius + observed_rounding(mixed.solve(), beta, rows + self._rounds)
         up = yield from agent.reduce(~(radius <= self._goal.target), COUNTS)
         down = yield from agent.broadcast(None if up.total is None else up.total == 0, FLAG)
         stops = self.going_on & (down.value[:1] == 1)

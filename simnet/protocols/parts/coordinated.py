@@ -59,6 +59,13 @@ class InRounds(Coordinated):
         return not self.literal
 
 
+def refuse_site_effects(situation: Situation, key: str, remedy: str) -> None:
+    """For a step that takes its curvature from one worker's rows."""
+    if situation.model.source.intercepts > 1:
+        problem = "steps by one site's rows, which say nothing of the other sites' intercepts."
+        raise InputError(f"{problem} {remedy}, or remove site_effects.", key)
+
+
 def frontier_line(exponent: float, workers: int, rows: int) -> str:
     own = np.log(workers) / np.log(max(rows, 2))
     side = "inside" if own < exponent else "outside"

@@ -86,5 +86,5 @@ class Memory:
         fitted = np.einsum("ln...,nk...->lk...", theta, sums.beta)
         explained = np.einsum("ln...,ln...->...", theta, 2 * sums.alpha - fitted)
         terms = self.squares + signal_size(theta, sums.beta) ** 2
-        rounding = sum_rounding(self._agent.step) * terms
+        rounding = sum_rounding(self._agent.model.source.most_rows_until(self._agent.step)) * terms
         return np.maximum(self.squares - explained, 0) + rounding

@@ -42,5 +42,6 @@ def announce(agent: Agent, total: Terms | None, answer: Answer | None, is_pooled
         agent.publish_standard_errors(answer.standard_errors[None])
         agent.report_from_root("converged", is_pooled & answer.solved & everyone)
         agent.report_from_root("failed", ~answer.solved)
+        agent.report_from_root("rounds_used", 0)
     down = yield from agent.broadcast(answer.theta if answer else None)
     agent.publish(down.value[None], where=down.arrived)

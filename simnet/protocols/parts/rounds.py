@@ -59,6 +59,7 @@ class Rounds:
         self.asked: Array | None = None
         #: On the root: the rows, the loss and the curvature behind the latest step.
         self._rows: Array = np.zeros((1, agent.batch[1]))
+        self._used = np.zeros((1, agent.batch[1]))
         self._loss: Array = np.nan * self._rows
         self._curvature: Array = np.full((agent.features, agent.features, 1, 1), np.nan)
         self._descent = self._descent_from(pilot) if pilot else None
@@ -86,7 +87,7 @@ class Rounds:
 
     def take(self, step: Step, totals: Totals) -> None:
         assert self._descent
-        heard = totals.rows > 0
+        heard, self._used = totals.rows > 0, self._used + 1
         self._descent.advance(step, heard, totals.complete)
         self._curvature = np.where(heard, step.curvature, self._curvature)
         self._rows = np.where(heard, totals.rows, self._rows)
@@ -121,6 +122,7 @@ class Rounds:
             return
         agent.report_from_root("converged", descent.converged)
         agent.report_from_root("failed", descent.failed)
+        agent.report_from_root("rounds_used", self._used)
         if not agent.reliable and self._protocol.rounds:
             agent.report_coverage(self._rows)
         if not self._hessians and pilot.curvature is None:

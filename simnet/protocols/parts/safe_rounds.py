@@ -73,6 +73,7 @@ class SafeRounds(Rounds):
 
     def take(self, step: Step, totals: Totals) -> None:
         assert self._descent
+        self._used = self._used + self._descent.active
         moved = self._descent.safely_advance(self._losses, step, self._usable)
         self._curvature = np.where(moved, step.curvature, self._curvature)
         self._loss = np.where(moved, self._losses.trial, self._loss)
