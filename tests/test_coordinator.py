@@ -324,7 +324,7 @@ def test_no_silently_wrong_answer(protocol, kind, rows, shift, rounds, seed):
 def test_separation_is_refused_in_a_table_and_a_bad_response_is_named():
     path = write_table("t.csv", {"x": [-2, -1, 1, 2], "y": [0, 0, 1, 1], "z": [0, 1, 2, 1]})
     data = {"kind": "table", "path": path, "features": ["x"], "response": "y", "family": "logistic"}
-    assert "separate the responses" in refusal(workers(2, None, data))
+    assert "separated perfectly by x." in refusal(workers(2, None, data))
     assert "line 4: z is 2" in refusal(workers(2, None, data | {"response": "z"}))
     assert "no sufficient statistic" in refusal(workers(2, 9, kind="pooling"))
     assert "Use newton" in refusal(workers(2, 9, kind="tree"))

@@ -27,7 +27,7 @@ def test_silence_is_never_advised_where_no_site_can_fit_the_model(family):
     assert results.finding.endswith("No agent can fit this model alone.")
     assert results.summary.local_error.isna().all()
     assert results.summary.pareto[0]
-    assert "No agent can fit this model alone, and" in simnet.run(scenario).finding
+    assert "No agent can fit this model alone." in simnet.run(scenario).finding
     assert "no communication" not in simnet.sweep(scenario, budget=1).finding
 
 

@@ -6,8 +6,8 @@ from support import both_engines, small
 
 import simnet
 from simnet.estimation.norms import spectral_norm
-from simnet.io.columns import read_columns
-from simnet.io.sheet import Grid
+from simnet.io.frame import Wanted
+from simnet.io.table_files import read_frame
 from simnet.protocols.diffusion_lms import DiffusionLms
 
 
@@ -30,12 +30,10 @@ def test_the_norm_at_any_scale(rows, scale, either_way):
 
 @pytest.mark.parametrize("delimiter", ",;|\t")
 def test_a_note_after_a_space_is_not_read_as_rows(delimiter, tmp_path, monkeypatch):
-    monkeypatch.setattr("simnet.io.columns.LONG_BYTES", 0)
+    monkeypatch.setattr("simnet.io.bulk.LONG_BYTES", 0)
     text = 'x,note\n1,a\n2, "a ""b""\n9,c"\n3,d\n'
     (path := tmp_path / "notes.csv").write_text(text.replace(",", delimiter))
-    body = Grid(path, None).named(["x", "note"])
-    del body.positions["note"]
-    assert read_columns(body, ["x"], None, None).values[0].tolist() == [1, 2, 3]
+    assert read_frame(path, Wanted({"x": frozenset()}, [])).numbers["x"].tolist() == [1, 2, 3]
 
 
 def planned(seconds, called, engine, numbers=1):

@@ -20,7 +20,7 @@ from support import both_engines, cell_of, small, write_table
 
 import simnet
 from simnet.data.linear import Linear
-from simnet.data.table import Table
+from simnet.data.tables.table import Table
 from simnet.scenario.cells import expand
 from simnet.scenario.document import Document
 from simnet.scenario.keys import Keys

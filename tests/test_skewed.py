@@ -9,7 +9,7 @@ from support import both_engines, cell_of, estimates_of, samples_of, write_table
 
 import simnet
 from simnet.data.stream import Stream
-from simnet.data.table import TableSource
+from simnet.data.tables.source import TableSource
 from simnet.estimation.families import Gaussian
 from simnet.estimation.pilot import level_weights, pilot
 

@@ -11,9 +11,11 @@ import pytest
 from support import estimates_of, refusal
 
 import simnet
-from simnet.io import columns
+from simnet.io import bulk
 from simnet.io.files import read_text
-from simnet.io.sheet import Body, Grid
+from simnet.io.frame import Wanted
+from simnet.io.sheet import Body
+from simnet.io.table_files import read_frame
 
 CLEAN = (
     "site,air temp,y\n007,1.5,2\nNA,2,-3.25\nZürich,1234.5,4\n007,3,1e-3\nNA,0.125,7\nZürich,5,6\n"
@@ -25,9 +27,9 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 def length(request, monkeypatch):
     """Every file is also read as a long one is: in several blocks, and unseen below its top."""
     if request.param == "long":
-        monkeypatch.setattr(columns, "LONG_BYTES", 0)
-        monkeypatch.setattr(columns, "_BLOCK_BYTES", 64)
-        monkeypatch.setattr(columns, "_FIRST_ROWS", 1)
+        monkeypatch.setattr(bulk, "LONG_BYTES", 0)
+        monkeypatch.setattr(bulk, "_BLOCK_BYTES", 64)
+        monkeypatch.setattr(bulk, "_FIRST_ROWS", 1)
     return request.param
 
 
@@ -96,11 +98,8 @@ def test_a_workbook():
             "line 1: no column 'air temp'. Choose from: site, temp, y.",
         ),
         (CLEAN.replace("NA,2,", "NA,two,"), "line 3: column 'air temp' holds 'two'"),
-        (CLEAN.replace("NA,2,", "NA,,"), "line 3: column 'air temp' is empty"),
-        (CLEAN.replace("NA,2,", "NA,NaN,"), "line 3: column 'air temp' holds 'NaN'"),
         (CLEAN.replace("NA,2,", "NA,1_0,"), "line 3"),
         (CLEAN.replace("NA,2,", ",2,"), "line 3: column 'site' is empty"),
-        (CLEAN.replace("NA,2,-3.25", "NA,2"), "line 3: column 'y' is empty"),
         (CLEAN.replace("NA,2,", "NA,2,5,"), "line 3: 4 cells where 3 were expected"),
         (CLEAN.replace("site,", "site,y,", 1), "2 columns are called 'y'"),
         (EUROPEAN.replace("NA;2;", "NA;2.5;"), "decimal mark"),
@@ -116,7 +115,7 @@ def test_a_workbook():
         ("site,air temp,y\na,1,2,\nb,2,1,7\n", "line 3: 4 cells where 3 were expected"),
         ('site,air temp,y,n\na,1,2,\nb,2,1,"x\na,3,5,"y\nb,4,4,\n', "line 3: a quotation mark"),
     ],
-    ids=range(21),
+    ids=range(18),
 )
 def test_nothing_doubtful_becomes_a_number(content, cause):
     assert cause in refusal(scenario(content))
@@ -155,8 +154,8 @@ def test_numbers_are_read_to_the_last_bit():
     rng = np.random.default_rng(0)
     values = rng.normal(size=500) * 10.0 ** rng.integers(-300, 99, 500)
     scenario("x;y\n" + "".join(f"0,5;{value}\n".replace(".", ",") for value in values))
-    read = columns.read_columns(Grid(Path("t.csv")).named(["x", "y"]), ["x", "y"], None, None)
-    assert read.values[1].tolist() == values.tolist()
+    read = read_frame(Path("t.csv"), Wanted(dict.fromkeys("xy", frozenset()), []))
+    assert read.numbers["y"].tolist() == values.tolist()
 
 
 def test_a_response_out_of_range_is_named_by_its_line():

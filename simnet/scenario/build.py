@@ -14,6 +14,7 @@ from simnet.models.glm import Glm
 from simnet.models.least_squares import LeastSquares
 from simnet.models.model import Model
 from simnet.models.random_walk import RandomWalk
+from simnet.models.site_effects import SiteEffects
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
 from simnet.network.network import Network
@@ -47,7 +48,8 @@ def _primes_from(least: int) -> Iterator[int]:
 
 
 def _model_of(source: Source) -> Model:
-    linear = RandomWalk if source.wander else LeastSquares
+    linear = SiteEffects if source.intercepts > 1 else LeastSquares
+    linear = RandomWalk if source.wander else linear
     return (source.model or (linear if source.family == GAUSSIAN else Glm))(source)
 
 
@@ -74,28 +76,36 @@ class Builder:
         topology, topology_key = self._topology(scenario, keys)
         with under("data"):
             names_key = self._once(("names", topology_key), lambda: self.keys.of(topology.names))
-            source_key = "source", keys["data"], names_key, seed
-            model = self._once(source_key, lambda: _model_of(data.build(topology.names, seed)))
+            clock = nanoseconds(scenario.step_time)
+            source_key = "source", keys["data"], names_key, seed, data.follows_clock() and clock
+            model = self._once(
+                source_key, lambda: _model_of(data.build_on_clock(topology.names, seed, clock))
+            )
             source, needs = model.source, protocol.needs()
         with under("faults"):
             given, faults_key = scenario.faults, ("faults", keys["faults"], topology_key)
             faults = self._once(faults_key, lambda: FaultPlan(given, topology) if given else None)
         network, network_key = self._network(scenario, keys, topology, topology_key, faults)
-        steps = scenario.steps or (None if source.rows is None else int(source.rows.max()))
+        last_steps = source.rows if source.last_steps is None else source.last_steps
+        steps = scenario.steps or (None if last_steps is None else int(last_steps.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
         with under("protocol"):
             protocol.check(Situation(model, network))
+            if source.has_offset and not needs.rows:
+                raise InputError(f"{protocol.kind} does not see offsets. Use newton.", "kind")
             if protocol.needs_reliable_links and network.has_deadlines:
                 raise InputError(f"{protocol.kind} needs links without loss or faults.", "kind")
         assume = scenario.assume or model.known
         every = scenario.record_every or default_record_every(steps, protocol)
-        settled = {"steps": steps, "record_every": every}
+        settled: dict[str, Any] = {"steps": steps, "record_every": every}
+        if "error_in_se" in source.measures and "y" not in scenario.plot.model_fields_set:
+            settled["plot"] = scenario.plot.model_copy(update={"y": "error_in_se"})
         if needs.last_round is not None:
             every = steps
         missed = faults if faults and faults.stops_agents else None
         from_step = min(scenario.plot.from_step or math.ceil(steps / 10), steps)
-        timing = steps, nanoseconds(scenario.step_time), every, from_step
+        timing = steps, clock, every, from_step
         world_key = "world", source_key, timing, faults_key if missed else None, keys["assume"]
         world = self._once(
             world_key,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -16,7 +16,7 @@ from simnet.network.network import Network
 from simnet.scenario.build import Builder
 from simnet.scenario.document import Document, replaced, split_key
 from simnet.scenario.keys import Keys
-from simnet.scenario.model import Scenario, explain
+from simnet.scenario.model import Plot, Scenario, explain
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError, Key
 
@@ -57,6 +57,13 @@ class Cell:
     def setting(self, key: Key) -> Any:
         """The validated value at a path of keys."""
         return reduce(part_of, key, self.scenario)
+
+
+def plot_of(cells: Sequence[Cell]) -> Plot:
+    """Its `y` follows the data by default. If the cells differ in that, it is one that all have."""
+    plot = cells[0].scenario.plot
+    is_shared = all(cell.scenario.plot.y == plot.y for cell in cells)
+    return plot if is_shared else plot.model_copy(update={"y": "error"})
 
 
 def part_of(value: Any, part: str | int) -> Any:

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import uuid
+from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ from simnet.io.files import MAX_FILE_BYTES
 from simnet.scenario.own_code import OwnCode
 from simnet.schema.base import Section
 from simnet.schema.errors import InputError
+from simnet.schema.in_memory import InMemory
 
 _MOST_FILES_IN_FOLDER = 10_000
 
@@ -49,6 +51,8 @@ class Keys:
     def __init__(self) -> None:
         #: The SHA-256 of each input file.
         self.files: dict[str, str] = {}
+        #: The inputs that Python gave in place of files, by name.
+        self.in_memory: dict[str, list[InMemory]] = defaultdict(list)
         self.code = OwnCode()
         self._stamps: dict[Path, tuple[int, ...] | None] = {}
         self._classes: dict[type, str] = {}
@@ -74,6 +78,9 @@ class Keys:
             return [type(value).__name__, *map(self._of_object, items)]
         if isinstance(value, Section):
             return self._of_section(value)
+        if isinstance(value, InMemory):
+            self.in_memory[value.name].append(value)
+            return value.name
         return self._of_path(value) if isinstance(value, Path) else self.code.digest(value)
 
     def _of_section(self, section: Section, without: Collection[str] = ()) -> list[Any]:

@@ -17,6 +17,7 @@ from simnet.scenario.document import Document
 from simnet.scenario.model import Scenario
 from simnet.schema.base import Kind, Section, path_from_url
 from simnet.schema.errors import InputError, Key
+from simnet.schema.in_memory import InMemory, is_instance
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -45,6 +46,10 @@ def _plain(value: Any, path_as: Callable[[Path], str] = str) -> Any:
         return [_plain(item, path_as) for item in value]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if is_instance(value, "pandas", "DataFrame") or is_instance(value, "networkx", "Graph"):
+        return type(value).__name__
+    if isinstance(value, InMemory):
+        return value.name
     return path_as(value) if isinstance(value, Path) else value
 
 
@@ -67,7 +72,9 @@ def brief(value: Any, without: Sequence[str] = ()) -> Any:
         return brief(value.value)
     if isinstance(value, list | tuple):
         return f"[{', '.join(str(brief(item)) for item in value)}]"
-    return readable(value.name) if isinstance(value, Path) else value
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {brief(item)}' for key, item in value.items())}}}"
+    return readable(value.name) if isinstance(value, Path | InMemory) else value
 
 
 def scenario_text(document: Document, cells: Sequence[Cell]) -> str:
@@ -151,12 +158,18 @@ def _portable(given: Any, validated: Any, document: Document) -> Any:
         given = given.tolist()
     if isinstance(given, dict):
         return {k: _portable(item, part_of(validated, k), document) for k, item in given.items()}
+    if isinstance(validated, list) and validated and all(map(_is_whole_path, validated)):
+        return list(map(path_as_text, validated))  # A pattern has become its files.
     if isinstance(given, list | tuple):
         return [_portable(item, part_of(validated, i), document) for i, item in enumerate(given)]
-    if isinstance(given, str | Path) and isinstance(validated, Path) and validated.is_absolute():
+    if isinstance(given, str | Path) and _is_whole_path(validated):
         return path_as_text((document.folder / path_from_url(Path(given))).resolve())
     is_plain = given is None or type(given) in (str, int, float, bool)
     return given if is_plain else _plain(given if isinstance(given, Path) else validated)
+
+
+def _is_whole_path(value: Any) -> bool:
+    return isinstance(value, Path) and value.is_absolute()
 
 
 def _shared(given: dict[str, Any], versions: list[dict[str, Any]]) -> dict[str, Any]:

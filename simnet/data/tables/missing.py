@@ -1,0 +1,60 @@
+"""Marks of a missing value, and numbers that look like such marks."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from simnet.io.frame import Frame, Labels
+from simnet.io.numerals import is_numeral, written_number
+from simnet.schema.base import Array
+
+ALWAYS = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL"])
+_FEWEST_OTHER_VALUES = 4
+
+
+def meaning(text: str) -> float | str:
+    """Cells that spell one number, or one truth value, in different ways are equal in this."""
+    if text.lower() in ("true", "false"):
+        return text.capitalize()
+    value = written_number(text, "," if "," in text else ".") if is_numeral(text) else np.nan
+    return text if np.isnan(value) else value + 0.0
+
+
+def known_values(labels: Labels, marks: Collection[str]) -> list[float | str | None]:
+    """What each of the texts means, or None if it is one of the marks."""
+    absent = set(map(meaning, marks))
+    return [None if value in absent else value for value in map(meaning, labels.texts)]
+
+
+def without_codes(values: Array, marks: Collection[str]) -> Array:
+    """NaN in place of the marks that are numbers."""
+    codes = [code for code in map(meaning, marks) if isinstance(code, float)]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+def refuse_codes(frame: Frame, column: str, values: Array) -> None:
+    """A code is repeated, at an end of the range, and far from the rest. Zero never is one."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    for end in (low, high):
+        if not end or (count := np.count_nonzero(values == end)) < 2:
+            continue
+        rest = values[(values > low) & (values < high)]
+        if len(rest) and _is_far(end, rest) and len(np.unique(rest)) >= _FEWEST_OTHER_VALUES:
+            raise frame.error(
+                np.argmax(values == end),
+                f"column {column!r} holds {end:.10g} in {count:,} rows, far from the rest, as a "
+                f"code for a missing value would be. If it is one, list it, as in "
+                f"`missing: [{end:.10g}]`. If it is real, set `missing: []`, or "
+                f"`missing: {{{column}: []}}` among the marks of other columns.",
+            )
+
+
+def _is_far(end: float, rest: Array) -> bool:
+    """In ranges of the rest. Values that people choose as codes need not be as far."""
+    low, high = rest.min(), rest.max()
+    gap, is_round = max(low - end, end - high), end <= -9 and end % 1 == 0
+    if is_round and low >= 0:
+        return bool(gap > 0.1 * (high - low))
+    is_nines = re.fullmatch(r"-?99+(\.9+)?", f"{end:.10g}")
+    return bool(gap > (1 if is_round or is_nines else 10) * (high - low))
