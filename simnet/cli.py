@@ -127,7 +127,9 @@ def _question(
     budget: Annotated[
         str | None, Option(metavar="BYTES", help="Name the best within this, such as 5kB.")
     ] = None,
-    metric: Annotated[str | None, Option(help="A column to use in place of error.")] = None,
+    metric: Annotated[
+        str | None, Option(help="A column to use in place of error (on a table, error_in_se).")
+    ] = None,
     minimize: Annotated[str | None, Option(help="A column to use in place of bytes.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     **others: Any,

@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections import defaultdict, deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simnet.agent.world import World
 from simnet.engine.marks import strata
-from simnet.engine.metrics import AVERAGE, main_metrics
+from simnet.engine.metrics import AVERAGE, metric_of
 from simnet.engine.outcome import REPORTS, Columns
 from simnet.engine.recorder import Fixed, Value
 from simnet.engine.scoring import Score, Scorer, known_totals
@@ -32,7 +32,7 @@ class Baseline:
         self, kind: str, estimator: Estimator, world: World, scorer: Scorer, watched: Array
     ) -> None:
         self._kind, self._estimator, self._scorer = kind, estimator, scorer
-        self._metrics, self._records = main_metrics(), set(world.records.tolist())
+        self._metrics, self._records = scorer.main, set(world.records.tolist())
         starts, lengths, nodes = strata(world, estimator.settles, of_baseline=True)
         extents = zip(starts.tolist(), lengths.tolist(), strict=True)
         self._strata: dict[int, tuple[int, int]] = (
@@ -48,7 +48,7 @@ class Baseline:
         self._open: deque[Stratum] = deque()
         self._curves: dict[str, list[float]] = defaultdict(list)
         self._sums: dict[str, Array | float] = dict.fromkeys(self._metrics, 0.0)
-        self._weight: Array | int = 0
+        self._weights: dict[str, Any] = dict.fromkeys(self._metrics, 0)
         #: Once concluded: the totals at each record, and the final figures by agent and replicate.
         self.curves: Columns = {}
         self.figures: Columns = {}
@@ -83,28 +83,29 @@ class Baseline:
         self.ended = []
         while self._open and self._open[0].start + self._open[0].length - 1 <= until:
             self.ended.append(stratum := self._open.popleft())
-            weight = stratum.length if stratum.exists is None else stratum.length * stratum.exists
-            self._weight = self._weight + weight
-            for name in self._metrics:
+            for name, metric in self._metrics.items():
+                counts = stratum.exists is None or metric.by_own_rows or stratum.exists
+                self._weights[name] += (weight := stratum.length * counts)
                 self._sums[name] += weight * stratum.score.by_agent(name)
 
     def _totals(self, score: Score, exists: Array | None) -> dict[str, float]:
         totals: dict[str, float] = {}
-        for name in self._metrics:
+        for name, metric in self._metrics.items():
             column, by_agent = f"{self._kind}_{name}", score.by_agent(name)
-            if exists is None:
+            if exists is None or metric.by_own_rows:
                 totals |= {column: score.total(name), REPORTS + column: by_agent.shape[1]}
             else:
                 totals |= known_totals(column, np.where(exists, by_agent, np.nan))
         return totals
 
     def conclude(self, has_fit: Array | bool) -> None:
-        """An agent with no fit in the end has NaN for all its figures."""
+        """An agent with no fit in the end has NaN for the figures that need one."""
         score = self.scores[self.steps[-1]]
         last = self._totals(score, np.asarray(has_fit))
         self.curves = {name: np.array([*each, last[name]]) for name, each in self._curves.items()}
         figures = {name: score.by_agent(name) for name in self._metrics}
         if self._strata:
-            figures |= {AVERAGE + k: np.divide(v, self._weight) for k, v in self._sums.items()}
+            figures |= {AVERAGE + k: np.divide(v, self._weights[k]) for k, v in self._sums.items()}
         for name, values in figures.items():
-            self.figures[f"{self._kind}_{name}"] = np.where(has_fit, values, np.nan)
+            counts = self._metrics[metric_of(name)].by_own_rows or has_fit
+            self.figures[f"{self._kind}_{name}"] = np.where(counts, values, np.nan)

@@ -3,22 +3,37 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from simnet.data.source import Source
 from simnet.estimation.norms import spectral_norm, squared_frobenius
 from simnet.schema.base import Array
 
 
+def _mean(values: Array) -> Array:
+    return values.sum(axis=-2) / values.shape[-2]
+
+
+def _largest(values: Array) -> Array:
+    return values.max(axis=-2)
+
+
 class Metric(NamedTuple):
-    """`norm` of each agent's estimate less a reference; then the agents' mean, or the `worst`."""
+    """`norm` of each agent's estimate less a reference; and then one figure `over_agents`."""
 
     label: str
-    norm: Callable[[Array], Array]
+    #: None if the data define it, in `Source.measures`. Without that there is no such column.
+    norm: Callable[[Array], Array] | None
     against: Literal["truth", "pooled"] = "truth"
-    worst: bool = False
+    #: From (..., agents, replicates).
+    over_agents: Callable[[Array], Array] = _mean
+    #: Whether single agents have a column of it.
+    by_agent: bool = True
     #: A main metric M also has average_M. Each of the two has an interval, M_low to M_high, and the
     #: baselines local_M and pooled_M.
     main: bool = False
     #: It grows as this power of the estimate's distance.
     power: int = 1
+    #: Whether it judges by the agent's own rows, so that an estimate need not be a full fit.
+    by_own_rows: bool = False
 
 
 class Cost(NamedTuple):
@@ -28,8 +43,12 @@ class Cost(NamedTuple):
 
 METRICS = {
     "error": Metric("Error (spectral norm, mean over agents)", spectral_norm, main=True),
-    "error_worst": Metric("Error of the worst agent", spectral_norm, worst=True),
+    "error_worst": Metric(
+        "Error of the worst agent", spectral_norm, over_agents=_largest, by_agent=False
+    ),
     "mse": Metric("Mean squared error", squared_frobenius, main=True, power=2),
+    "error_in_se": Metric("Distance to the pooled fit (standard errors)", None, main=True),
+    "prediction_error": Metric("Error on held-out rows", None, main=True, by_own_rows=True),
     "distance_to_pooled": Metric("Distance to the pooled estimate", spectral_norm, "pooled"),
 }
 AVERAGE = "average_"
@@ -57,13 +76,28 @@ def against(reference: str) -> dict[str, Metric]:
     return {name: metric for name, metric in METRICS.items() if metric.against == reference}
 
 
-def main_metrics() -> list[str]:
-    return [name for name, metric in METRICS.items() if metric.main]
+def measured(source: Source) -> dict[str, Metric]:
+    """Those that these data have, each with its norm."""
+    return {
+        name: metric._replace(norm=own.of, over_agents=own.over_agents) if own else metric
+        for name, metric in METRICS.items()
+        if (own := source.measures.get(name)) or metric.norm
+    }
+
+
+def metric_of(column: str) -> str:
+    """The metric behind an average, or behind an end of an interval."""
+    return column.removeprefix(AVERAGE).removesuffix("_low").removesuffix("_high")
+
+
+def judges_own_rows(column: str) -> bool:
+    return metric_of(column) in METRICS and METRICS[metric_of(column)].by_own_rows
 
 
 def with_averages() -> list[str]:
     """The columns that have an interval and baselines."""
-    return [prefix + name for prefix in ("", AVERAGE) for name in main_metrics()]
+    main = [name for name, metric in METRICS.items() if metric.main]
+    return [prefix + name for prefix in ("", AVERAGE) for name in main]
 
 
 def metric_columns(reference: str) -> list[str]:

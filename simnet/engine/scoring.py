@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from simnet.data.stream import Stream
-from simnet.engine.metrics import Metric, against
+from simnet.engine.metrics import Metric, measured
 from simnet.engine.outcome import REPORTS, Columns, moments
 from simnet.engine.recorder import Fixed, Value
 from simnet.estimation.matrices import side_by_side
@@ -38,17 +38,16 @@ class _Tile:
     def __init__(self, differences: Array, metrics: dict[str, Metric]) -> None:
         wanted = {each.norm for each in metrics.values()}
         is_vector = 1 in differences.shape[:2] and {spectral_norm, squared_frobenius} <= wanted
-        norms = {norm: norm(differences) for norm in wanted - {is_vector and spectral_norm}}
+        norms: dict[object, Array] = {
+            norm: norm(differences) for norm in wanted - {is_vector and spectral_norm} if norm
+        }
         if is_vector:
             norms[spectral_norm] = np.sqrt(norms[squared_frobenius])
         self._metrics, self.by_agent = metrics, {k: norms[m.norm] for k, m in metrics.items()}
 
     @cached_property
     def by_replicate(self) -> Columns:
-        return {
-            name: each.max(1) if self._metrics[name].worst else each.sum(1) / each.shape[1]
-            for name, each in self.by_agent.items()
-        }
+        return {name: self._metrics[name].over_agents(each) for name, each in self.by_agent.items()}
 
     @cached_property
     def totals(self) -> tuple[list[str], Array]:
@@ -85,7 +84,14 @@ class Scorer:
 
     def __init__(self, model: Model, stream: Stream) -> None:
         self.model, self._stream, self.batch = model, stream, stream.batch
-        self._metrics = {reference: against(reference) for reference in ("truth", "pooled")}
+        self.metrics = measured(model.source)
+        self.main = {name: metric for name, metric in self.metrics.items() if metric.main}
+        self._against = {
+            reference: {
+                k: metric for k, metric in self.metrics.items() if metric.against == reference
+            }
+            for reference in ("truth", "pooled")
+        }
         each = packed_size(*model.shape) if stream.own_sums else model.size
         #: That one estimate takes, with its sums.
         self.numbers = each * stream.batch[0] * stream.batch[1]
@@ -128,7 +134,7 @@ class Scorer:
                 differences = _solved(values) - _solved(references)
                 if differences.shape[2::2] != (whole := (len(scores), self.batch[1])):
                     differences = differences + np.zeros((whole[0], 1, whole[1]))
-                tile = _Tile(differences, self._metrics[against_what])
+                tile = _Tile(differences, self._against[against_what])
                 for row, score in enumerate(scores):
                     score.tile, score.row = tile, row
         self._blank.clear()

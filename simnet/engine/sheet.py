@@ -7,7 +7,7 @@ import numpy as np
 
 from simnet.engine.baseline import Baseline
 from simnet.engine.marks import Marks
-from simnet.engine.metrics import AVERAGE, METRICS, main_metrics
+from simnet.engine.metrics import AVERAGE
 from simnet.engine.outcome import Columns
 from simnet.engine.recorder import Fixed, State, Value
 from simnet.engine.scoring import Score, Scorer
@@ -25,7 +25,7 @@ class Sheet:
         self, marks: Marks, scorer: Scorer, local: Baseline, pooled: Baseline, from_step: int
     ) -> None:
         self._marks, self._scorer, self._local, self._pooled = marks, scorer, local, pooled
-        self._metrics = main_metrics()
+        self._metrics = scorer.main
         self._names: list[str] = []
         self._curves = np.empty(0)
         #: The sum over replicates of the error at each watched step.
@@ -148,14 +148,16 @@ class Sheet:
         averages = {AVERAGE + k: np.divide(v, weight) for k, v in self._sums.items() if weight}
         by_agent = averages | {
             name: (score if metric.against == "truth" else distance).by_agent(name)
-            for name, metric in METRICS.items()
-            if not metric.worst
+            for name, metric in scorer.metrics.items()
+            if metric.by_agent
         }
         by_replicate = score.by_replicate() | distance.by_replicate()
+        for name, metric in self._metrics.items() if weight else ():
+            by_replicate[AVERAGE + name] = metric.over_agents(averages[AVERAGE + name])
         return (
             self._in_full(held),
             {name: np.broadcast_to(each, scorer.batch) for name, each in by_agent.items()},
-            by_replicate | {name: each.mean(axis=0) for name, each in averages.items()},
+            by_replicate,
         )
 
     def curves(self) -> Columns:

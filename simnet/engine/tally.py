@@ -7,7 +7,7 @@ import numpy as np
 
 from simnet.agent.protocol import Rooted
 from simnet.engine.baseline import Baseline
-from simnet.engine.metrics import AVERAGE, main_metrics
+from simnet.engine.metrics import AVERAGE, metric_of
 from simnet.engine.outcome import REPORTS, Columns, Outcome, moments
 from simnet.engine.recorder import Held, State
 from simnet.engine.scoring import Scorer, known_mean, known_totals
@@ -90,7 +90,10 @@ class Tally:
             by_agent["within_target"], by_replicate["within_target"] = within.sum(1), within.mean(0)
         ended = np.maximum(ledger.landed[checkpoint], recorder.finished[checkpoint])
         last_sample = experiment.world.steps * experiment.world.step_time
-        by_replicate |= {name: each.mean(axis=0) for name, each in self._pooled.figures.items()}
+        for name, each in self._pooled.figures.items():
+            metric = self._scorer.main[metric_of(name.removeprefix("pooled_"))]
+            by_replicate[name] = metric.over_agents(each)
+            by_agent |= {name: each.sum(axis=1)} if metric.by_own_rows else {}
         by_replicate |= ledger.by_replicate(checkpoint) | {
             "time": np.maximum(ended, last_sample) / NANOSECONDS,
             "lag": np.broadcast_to(state.lag.max(axis=0) / NANOSECONDS, replicates),
@@ -100,7 +103,10 @@ class Tally:
             heard = state.value is not None if state.covered is None else state.covered
             alone["unheard"] = np.ones(self._scorer.batch) - heard
         for name, values in (alone | recorder.figures(checkpoint)).items():
-            by_replicate[name] = known_mean(values)
+            own = self._scorer.main.get(metric_of(name.removeprefix("local_")))
+            by_replicate[name] = (own.over_agents if own and own.by_own_rows else known_mean)(
+                values
+            )
             by_agent[name] = np.nansum(values, axis=1)
             by_agent[REPORTS + name] = np.sum(~np.isnan(values), axis=1)
         if experiment.needs.rows and checkpoint == experiment.checkpoints - 1:
@@ -123,7 +129,7 @@ class Tally:
             return {}
         counted = self._marks.phase_after <= self._simulation.experiment.stops[checkpoint]
         overall = {"watched": np.array([sheet.watched, self._watched_pooled])[:, counted]}
-        for name in main_metrics():
+        for name in self._scorer.main:
             overall |= moments(AVERAGE + name, by_replicate[AVERAGE + name][None])
         return overall
 

@@ -13,6 +13,8 @@ from simnet.schema.errors import InputError, suggest
 
 #: Figures that differ by less than this share are equal.
 ROUNDING = 1e-9
+#: In standard errors. How much rounding there is below this depends on the columns' means.
+FINEST_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ def pareto_front(cost: Array, metric: Array) -> Array:
 
 def rounding_floor(summary: Mapping[str, Array], metric: str) -> float:
     """A distance below this, as from the pooled fit that a protocol reproduces, is rounding."""
+    if metrics.metric_of(metric) == "error_in_se":
+        return FINEST_SHARE
+    if metrics.judges_own_rows(metric):
+        return 0
     scales = [summary[name] for name in ("pooled_error", "standard_error") if name in summary]
     finest = np.fmin.reduce(np.fmax.reduce(scales)) if scales else 0
     name = metric.removeprefix(metrics.AVERAGE)
@@ -61,7 +67,13 @@ def rounding_floor(summary: Mapping[str, Array], metric: str) -> float:
 
 
 def comparable(summary: Mapping[str, Array], metric: str) -> Array:
-    return np.maximum(summary[metric], rounding_floor(summary, metric))
+    """Figures that differ by rounding alone are made equal."""
+    floor = rounding_floor(summary, metric)
+    values = np.maximum(summary[metric], floor)
+    ordered = np.unique(values[np.isfinite(values)])
+    firsts = ordered[np.diff(ordered, prepend=-np.inf) > floor / 10]
+    lowered = np.append(firsts, 0)[firsts.searchsorted(values, "right") - 1]
+    return np.where(np.isfinite(values), lowered, values)
 
 
 def worth_having(summary: Mapping[str, Array], view: View) -> Array:
@@ -82,20 +94,21 @@ def rowless(summary: Mapping[str, Array]) -> Array:
     return _share(summary, "no_rows")
 
 
-def unfitted(summary: Mapping[str, Array]) -> Array:
-    """The share of agents with no fit of their own, be it for lack of any rows."""
-    return 1 - (1 - rowless(summary)) * (1 - _share(summary, "no_local_fit"))
+def unfitted(summary: Mapping[str, Array], metric: str) -> Array:
+    """The share of agents that lack a fit of their own, or any rows, if the metric needs one."""
+    share = 1 - (1 - rowless(summary)) * (1 - _share(summary, "no_local_fit"))
+    return share * (not metrics.judges_own_rows(metric))
 
 
-def stranded(summary: Mapping[str, Array]) -> Array:
+def stranded(summary: Mapping[str, Array], metric: str) -> Array:
     """Which cells are silent, though some of their agents have no fit of their own."""
-    return (summary["bytes"] == 0) & (unfitted(summary) > 0)
+    return (summary["bytes"] == 0) & (unfitted(summary, metric) > 0)
 
 
 def silence(summary: Mapping[str, Array], metric: str) -> Array:
     """With no communication. Infinite if that is unknown, or leaves some agent without a fit."""
     local = summary.get(f"local_{metric}", np.nan)
-    return np.where((unfitted(summary) > 0) | np.isnan(local), np.inf, local)
+    return np.where((unfitted(summary, metric) > 0) | np.isnan(local), np.inf, local)
 
 
 def best_row(summary: Mapping[str, Array], view: View) -> int | None:
@@ -107,7 +120,7 @@ def best_row(summary: Mapping[str, Array], view: View) -> int | None:
     allowed = ~np.isnan(cost)
     if view.target is not None:
         allowed &= summary[view.metric] <= view.target
-        if (served := allowed & ~stranded(summary)).any():
+        if (served := allowed & ~stranded(summary, view.metric)).any():
             allowed = served
     elif view.budget is not None:
         allowed &= cost <= view.budget

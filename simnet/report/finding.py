@@ -5,15 +5,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from simnet.report.caveats import caveats, rivals
-from simnet.report.choose import ROUNDING, View, best_row, rowless, shown_row, silence, unfitted
+from simnet.report.choose import (
+    ROUNDING,
+    View,
+    best_row,
+    rounding_floor,
+    rowless,
+    shown_row,
+    silence,
+    unfitted,
+)
 from simnet.report.labels import COSTS, amount, price
 from simnet.report.paired import beyond_noise
+from simnet.report.prediction import on_prediction
 from simnet.report.record import Record
 
 _TRAFFIC = set(COSTS) - {"time"}
 
 
 def finding(record: Record) -> str:
+    row = shown_row(record.summary, record.view)
+    return " ".join([_answer(record), *([] if row is None else on_prediction(record, row))])
+
+
+def _answer(record: Record) -> str:
     view, row = record.view, best_row(record.summary, record.view)
     if advice := _silence_answers(record, row):
         return advice
@@ -64,7 +79,7 @@ def _subject(record: Record, row: int) -> str:
         return f"The best within {amount(view.budget, view.cost)} is {record.name(row)}:"
     if len(record.summary["cell"]) > 1:
         return f"The most accurate is {record.name(row)}:"
-    return "The run has" if view.metric != "error" else "The run ends with"
+    return "The run ends with" if view.metric in ("error", "error_in_se") else "The run has"
 
 
 def _silence_answers(record: Record, row: int | None) -> str | None:
@@ -75,7 +90,7 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
     if not (known := np.isfinite(local)).any() or is_a_cell:
         return None
     pooled = summary[f"pooled_{view.metric}"][known]
-    if not np.allclose(pooled, pooled[0], ROUNDING, 0) or unfitted(summary).any():
+    if not np.allclose(pooled, pooled[0], ROUNDING, 0) or unfitted(summary, view.metric).any():
         return None
     quiet = int(local.argmin())
     alike = np.allclose(local[known], local[quiet], ROUNDING, 0)
@@ -106,7 +121,7 @@ def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
             "own: they need communication."
         )
     yield from caveats(record, row, beats_silence=not verdict)
-    if record.view.target is not None and np.all(unfitted(record.summary) == 1):
+    if record.view.target is not None and np.all(unfitted(record.summary, record.view.metric) == 1):
         yield "No agent can fit this model alone."
 
 
@@ -116,7 +131,7 @@ def _against_silence(record: Record, row: int) -> str | None:
     if not record.value("bytes", row) or np.isinf(local):
         return None
     gaps = record.gaps(row, row, name, f"local_{name}")
-    if np.isclose(value, local, ROUNDING, 0):
+    if np.isclose(value, local, ROUNDING, rounding_floor(record.summary, name)):
         differs = False
     elif len(gaps) > 1:
         differs = beyond_noise(gaps)
@@ -148,7 +163,9 @@ def _result(record: Record, row: int) -> str:
     view = record.view
     value, low, high = (record.value(view.metric + end, row) for end in ("", "_low", "_high"))
     text = f"{view.metric} {value:.3g}"
-    if high - low > ROUNDING * value:
+    if record.at_rounding(row) and view.metric.endswith("_in_se"):
+        text = f"{view.metric} under {rounding_floor(record.summary, view.metric):g}"
+    elif high - low > ROUNDING * value:
         digits = max(3, int(np.log10(value / (high - low))) + 2)
         text = f"{view.metric} {value:.{digits}g} "
         text += f"(95% interval {low:.{digits}g} to {high:.{digits}g})"
@@ -156,6 +173,8 @@ def _result(record: Record, row: int) -> str:
     last = record.value("last_phase", row)
     if not record.value("bytes", row):
         text += ", as no phase took place" if last == 0 else ", as no message was sent"
+    elif (rounds := record.value("rounds_used", row)) > 0:
+        text += f", in {rounds:.3g} round{'s' * (rounds != 1)} after the pilot"
     elif last > 0:
         text += f", with the last phase at step {last:,.0f}"
     elif (last := record.value("stop_step", row)) > 0:
@@ -184,7 +203,7 @@ def _target(record: Record, row: int) -> Iterator[str]:
 def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:
     """In the view's own metric, or not at all."""
     metric, clauses = record.view.metric, []
-    local, share = record.value(f"local_{metric}", row), unfitted(record.summary)[row]
+    local, share = record.value(f"local_{metric}", row), unfitted(record.summary, metric)[row]
     if share == 1:
         clauses.append("no agent can fit this model alone")
     elif with_silence and not np.isnan(local) and not rowless(record.summary)[row]:
@@ -193,7 +212,7 @@ def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:
     pooled, resolution = record.value(f"pooled_{metric}", row), record.value("standard_error", row)
     if metric in ("error", "distance_to_pooled") and not np.isnan(resolution):
         clauses.append(f"the pooled fit's standard error is {resolution:.3g}")
-    elif not np.isnan(pooled):
+    elif not np.isnan(pooled) and metric != "error_in_se":
         named = "" if clauses and share < 1 else f"the {metric} is "
         clauses.append(f"with all samples pooled {named}{pooled:.3g}")
     if text := ", and ".join(clauses):

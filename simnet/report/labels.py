@@ -18,6 +18,8 @@ _AXES = {
     **metrics.SUMMARIES,
     "average_error": "Error, averaged over the steps",
     "average_mse": "Mean squared error, averaged over the steps",
+    "average_error_in_se": "Distance to the pooled fit (standard errors), averaged over the steps",
+    "average_prediction_error": "Error on held-out rows, averaged over the steps",
     "graph.agents": "Agents",
     "protocol.bits": "Significant bits b",
     "protocol.rounds": "Rounds",

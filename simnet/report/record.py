@@ -17,7 +17,7 @@ from simnet.schema.look import Look
 
 _SHOWN_IF_USED = (
     *("joules", "dropped", "coverage", "unheard"),
-    *("converged", "failed", "stop_step", "radius"),
+    *("rounds_used", "converged", "failed", "stop_step", "radius"),
 )
 
 
@@ -52,7 +52,9 @@ class Record:
     def main_columns(self) -> list[str]:
         """The columns of the summary that are worth a first look."""
         summary, view = self.summary, self.view
-        errors = [name for name in (view.metric, "error", "average_error") if name in summary]
+        error = "error_in_se" if "error_in_se" in summary else "error"
+        wanted = view.metric, error, f"average_{error}", "prediction_error"
+        errors = [name for name in wanted if name in summary]
         always = ["cell", *self.naming, *errors, "messages", "bytes", view.cost]
         present = [name for name in _SHOWN_IF_USED if name in summary]
         used = [name for name in present if name == "converged" or np.nansum(summary[name])]

@@ -9,7 +9,7 @@ from simnet.report.choose import View
 from simnet.report.labels import COSTS
 from simnet.report.manifest import MANIFEST, read_manifest, refuse_foreign_files
 from simnet.report.results import Results
-from simnet.scenario.cells import expand
+from simnet.scenario.cells import expand, plot_of
 from simnet.scenario.document import ScenarioLike
 from simnet.schema.errors import InputError
 from simnet.study.execute import Options, execute
@@ -36,7 +36,7 @@ def run(
     """
     document = open_document(scenario, set, plugins)
     cells = expand(document, sweep=False)
-    plot = cells[0].scenario.plot
+    plot = plot_of(cells)
     view = View(
         plot.y, plot.cost if plot.cost in COSTS or not document.data.get("sweep") else "bytes"
     )
@@ -65,7 +65,7 @@ def sweep(
     """
     document = open_document(scenario, set, plugins, axes_of(zeta, stop, vary))
     cells = expand(document, sweep=True)
-    plot = cells[0].scenario.plot
+    plot = plot_of(cells)
     view = View(metric or plot.y, minimize or plot.cost, target, budget)
     return execute(document, cells, Options(**options), view)
 

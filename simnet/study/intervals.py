@@ -40,7 +40,7 @@ def with_intervals(means: Columns, count: int, random: bool, spare: Array | floa
             limit = np.where(spare < 2 * power, _SUSPECT_SKEWNESS, allowed)
             varies = variance > (1e-9 * mean) ** 2
             heavy[name] = varies & (third > limit * variance**1.5)
-            hidden = heavy[name] | heavy[name.removesuffix(metric) + "error"]
+            hidden = heavy[name] | heavy[name.removesuffix(metric) + "error"] * (power > 1)
             margin = stdtrit(count - 1, 0.975) * np.sqrt(variance / (count - 1))
             margin[hidden] = np.nan
         means[f"{name}_low"], means[f"{name}_high"] = np.maximum(mean - margin, 0), mean + margin

@@ -8,10 +8,10 @@ from simnet.agent.world import World
 from simnet.data.glm import LARGEST_ETA, GeneralisedSource
 from simnet.data.stream import WINDOW_NUMBERS
 from simnet.engine.forecast import forecast
-from simnet.engine.metrics import AVERAGE
+from simnet.engine.metrics import AVERAGE, METRICS, measured, metric_of
 from simnet.estimation.families import Exponential, Poisson
 from simnet.report.choose import View
-from simnet.scenario.cells import Cell
+from simnet.scenario.cells import Cell, plot_of
 from simnet.scenario.document import Document
 from simnet.scenario.limits import check_churn, check_end, largest_message
 from simnet.schema.errors import InputError
@@ -27,7 +27,7 @@ _MOST_DRAWN = 20_000_000
 
 def check_study(cells: Sequence[Cell], document: Document, view: View | None = None) -> None:
     """The `view` is by default that of the `plot` section. The `document` lets errors cite it."""
-    plot = cells[0].scenario.plot
+    plot = plot_of(cells)
     check_view(cells, document, view or View(plot.y, plot.cost))
     rows = sum(
         len(cell.world.records)
@@ -52,6 +52,10 @@ def check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
     first = cells[0]
     try:
         view.check([c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)])
+        name, sources = metric_of(view.metric), {cell.world.source for cell in cells}
+        if name in METRICS and any(name not in measured(source) for source in sources):
+            needs = "a table with a `holdout`" if METRICS[name].by_own_rows else "a table"
+            raise InputError(f"{view.metric} needs {needs}. Choose another.", "plot", "y")
         by_round = all(cell.scenario.protocol.last_round() is not None for cell in cells)
         if by_round and view.metric.startswith(AVERAGE):
             raise InputError(

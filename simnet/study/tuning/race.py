@@ -199,7 +199,7 @@ class Race:
 
 def earned(summary: Columns, metric: str) -> float:
     """No better than silence if nothing arrived, and infinite for silence that strands agents."""
-    if stranded(summary)[0]:
+    if stranded(summary, metric)[0]:
         return math.inf
     is_alone = "delivered" in summary and not summary["delivered"][0]
     local = summary.get(f"local_{metric}", [0])[0] if is_alone else 0
