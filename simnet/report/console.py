@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 
 from simnet.report.choose import worth_having
+from simnet.report.coefficients import shown_coefficients
 from simnet.report.labels import number
 from simnet.report.results import Results
 
@@ -37,16 +38,28 @@ def _answers(results: Results) -> list[str]:
     return [*(template.format(*row).rstrip() for row in table), ""]
 
 
+def _coefficients(results: Results) -> list[str]:
+    if not (shown := shown_coefficients(results.record)):
+        return []
+    first, *widths = (max(map(len, column)) for column in zip(*shown.rows, strict=True))
+    lines = [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        for name, *cells in shown.rows
+    ]
+    return [f"{shown.caption}:", *lines, *filter(None, [shown.footnote]), ""]
+
+
 def closing_lines(results: Results) -> str:
     engines = " and ".join(results.manifest["engines"])
     drawn = "report.html" in results.manifest["files"]
     where = f"{'Tables, figures and report.html' if drawn else 'Tables'} are in {results.folder}"
     ending = [results.finding, f"Engine: {engines}. {where}"]
     if results.tuned is None:
-        return "\n".join([*_cells(results), *_answers(results), *ending])
+        return "\n".join([*_cells(results), *_answers(results), *_coefficients(results), *ending])
     tried = len(results.tables["tried"]["cell"])
     command = ["simnet", "run", f"{results.folder}/tuned.yaml"]
     for path in results.manifest.get("plugins", ()):
         command += ["--plugin", path]
     ending.insert(1, f"These figures are from a run of their own, after {tried:,} trials.")
-    return "\n".join([*_answers(results), *ending, f"To run the setting: {shlex.join(command)}"])
+    ending.append(f"To run the setting: {shlex.join(command)}")
+    return "\n".join([*_answers(results), *_coefficients(results), *ending])

@@ -16,12 +16,13 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 TABLES = (
     *("summary", "curves", "estimates", "replicates", "agents"),
-    *("links", "weights", "trace", "bounds", "tried"),
+    *("links", "weights", "trace", "bounds", "tried", "coefficients", "site_fits"),
 )
+_INPUT_FILE = re.compile(r"(scenario|planned|tuned)\.yaml|table-\w{16}\.parquet|graph-\w{16}\.json")
 _RESULT_FILE = re.compile(
-    rf"({'|'.join(TABLES)})\.csv|(scenario|planned|tuned)\.yaml"
+    rf"({'|'.join(TABLES)})\.csv|{_INPUT_FILE.pattern}"
     r"|manifest\.json|report\.html|summary\.tex"
-    rf"|(({'|'.join(METRICS)})_(vs_\w+|by_agent)|heatmap|network|timeline)\.(png|pdf)"
+    rf"|(({'|'.join(METRICS)})_(vs_\w+|by_agent)|heatmap|forest|network|timeline)\.(png|pdf)"
 )
 
 
@@ -45,6 +46,11 @@ class _Finished(_Begun):
 
 def is_result_file(name: str) -> bool:
     return bool(_RESULT_FILE.fullmatch(name))
+
+
+def is_input_file(name: str) -> bool:
+    """Whether a command may be reading it: a scenario, or what Python gave to one."""
+    return bool(_INPUT_FILE.fullmatch(name))
 
 
 def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from simnet.engine.metrics import against, baseline_columns
 from simnet.io.files import readable
 from simnet.report.choose import best_row, by_protocol, worth_having
+from simnet.report.coefficients import shown_coefficients
 from simnet.report.figures import save_figure
 from simnet.report.finding import finding
 from simnet.report.labels import amount, number
@@ -29,6 +30,7 @@ _CAPTIONS = {
     "_vs_step": "The learning curve. Bands are 95% confidence intervals.",
     "_by_agent": "Each agent's error in the chosen cell, beside its error alone.",
     "heatmap": "Each cell's figure, averaged over the steps where it can be, and what it cost.",
+    "forest": "Each site's own fit, beside the protocol's and the pooled one, with 95% intervals.",
     "network": "The network, with agents coloured by error and links by traffic.",
     "timeline": "The first traced messages.",
     "": "What accuracy costs. Rest the pointer on a point for its settings.",
@@ -77,6 +79,7 @@ def page(record: Record, figures: Mapping[str, Figure], whole: bool = True) -> s
         whole=whole,
         finding=finding(record),
         by_protocol=by_protocol(summary, record.naming, view),
+        coefficients=shown_coefficients(record),
         figures=[
             (name, _svg(record, figures[name]), _caption(record, name))
             for name in list(figures)[: None if whole else 1]

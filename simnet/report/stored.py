@@ -22,7 +22,8 @@ def write_tables(
     earlier = read_manifest(folder, finished=False)
     same = earlier["cells"] == record.manifest["cells"] and "columns" in earlier
     pieces = {name: [table] for name, table in record.tables.items()} | {"replicates": replicates}
-    kept = [name for name in earlier["files"] if same or name.endswith(".yaml")]
+    inputs = {Path(path).name for path in record.manifest.get("inputs", ())}
+    kept = [name for name in earlier["files"] if same or name.endswith(".yaml") or name in inputs]
     texts = {"summary.tex": summary_table(record), "scenario.yaml": scenario}
     files = list(dict.fromkeys([*kept, *(f"{name}.csv" for name in pieces), *texts]))
     write_manifest(folder, earlier | {"finished": False, "files": [*{*earlier["files"], *files}]})

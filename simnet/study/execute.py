@@ -19,6 +19,7 @@ from simnet.scenario.keys import digest
 from simnet.scenario.own_code import OwnCode
 from simnet.scenario.written import scenario_text, settled_text
 from simnet.schema.errors import InputError, SimnetError, suggest
+from simnet.study.coefficients import site_fits
 from simnet.study.folder import add_files, claimed, default_folder, earlier_versions
 from simnet.study.guarantees import bound_curves
 from simnet.study.identity import code_digest, identity, versions
@@ -99,6 +100,8 @@ def _folder(
     code = cells[0].keys.code
     why = _VALUES_COUNT if code.homes and not code.doubt else ""
     with claimed(folder, dict(sorted(counts)), options.force, options.say, why, question):
+        held = cells[0].keys.in_memory
+        add_files(folder, {name: twins[0].content(twins) for name, twins in held.items()})
         yield folder
 
 
@@ -161,6 +164,8 @@ def execute(
             replicates = [tables["replicates"]]
         if options.plots and (curves := bound_curves(good, tables["summary"]["lag"])):
             tables["bounds"] = curves
+        if options.plots and (fits := site_fits(good)):
+            tables["site_fits"] = fits
         for note in remarks(good, tables):
             notes.append(note)
             options.say(note)
@@ -175,7 +180,7 @@ def execute(
             "failures": list(failures.values()),
             "versions": versions(),
             "code": code_digest(),
-            "inputs": cells[0].keys.files,
+            "inputs": cells[0].keys.files | dict.fromkeys(cells[0].keys.in_memory, "in memory"),
             "shown_scenario": settled_text(document, cells),
             "cells": dict(sorted(counts)),
             **({"question": question} if question else {}),

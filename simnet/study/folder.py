@@ -15,6 +15,7 @@ from simnet.report.manifest import (
     MANIFEST,
     foreign_files,
     has_manifest,
+    is_input_file,
     is_result_file,
     note_files,
     read_manifest,
@@ -82,12 +83,12 @@ def refuse_unless_free(folder: Path, question: str, say: Callable[[str], None]) 
             pass
 
 
-def add_files(folder: Path, texts: Mapping[str, str]) -> None:
+def add_files(folder: Path, texts: Mapping[str, str | bytes]) -> None:
     """Write further files into a claimed folder, as simnet's own."""
     for name, text in texts.items():
         note_files(folder, [name])
         with atomically(folder / name) as file:
-            file.write(text.encode())
+            file.write(text.encode() if isinstance(text, str) else text)
 
 
 def _make_room(
@@ -126,8 +127,8 @@ def _make_room(
 
 
 def _scenarios(names: Iterable[str]) -> list[str]:
-    """These stay under --force, since one of them may be the scenario that is being run."""
-    return [name for name in names if name.endswith(".yaml")]
+    """These stay under --force, since the scenario that is being run may be among them."""
+    return list(filter(is_input_file, names))
 
 
 def _trusted_manifest(folder: Path) -> dict[str, Any] | None:
@@ -160,7 +161,7 @@ def make_room_for_figures(folder: Path) -> None:
         raise InputError(f"{folder} holds other results. Choose another folder.", place="--out")
     names, page = foreign_files(folder, own=()), folder / "report.html"
     text = page.read_text("utf-8", "replace") if page.is_file() else ""
-    untouched = [name for name in names if name.endswith((".csv", ".yaml"))]
+    untouched = [name for name in names if name.endswith(".csv") or is_input_file(name)]
     drawn = set(names) - set(untouched) if " · simnet</title>" in text else set()
     if shown := re.findall(r'<figure data-name="(\w+)">', text):
         drawn = {name for name in drawn if Path(name).stem in [*shown, page.stem]}

@@ -8,13 +8,21 @@ import numpy as np
 
 from simnet.agent.experiment import replicates_differ
 from simnet.agent.protocol import Protocol, Rooted, Scheduled
-from simnet.engine.metrics import SUMMARIES, baseline_columns, metric_columns, with_averages
+from simnet.data.tables.source import TableSource
+from simnet.engine.metrics import (
+    SUMMARIES,
+    baseline_columns,
+    judges_own_rows,
+    metric_columns,
+    with_averages,
+)
 from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
 from simnet.scenario.written import brief
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
+from simnet.study.coefficients import coefficients
 from simnet.study.intervals import with_intervals
 from simnet.study.quantile import quantile
 
@@ -70,8 +78,13 @@ def share_meeting(cells: Sequence[Cell], outcomes: Outcomes, metric: str, target
 
     def share(cell: Cell) -> float:
         tails = (outcome.tail.get(metric) for outcome in outcomes(cell))
-        met = sum(np.nan if tail is None else np.sum(tail <= target) for tail in tails)
-        return float(met / (cell.world.agents * cell.replicates))
+        met = judged = 0
+        for tail in tails:
+            if tail is None:
+                return np.nan
+            met += int(np.sum(tail <= target))
+            judged += int(np.sum(~np.isnan(tail))) if judges_own_rows(metric) else len(tail)
+        return met / judged
 
     return np.array([share(cell) for cell in cells])
 
@@ -201,6 +214,8 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
         "agents": _in_order({"agent": names, **agents}, "agent"),
         "estimates": _estimates(cell, outcome.first, names),
     }
+    if isinstance(source := cell.world.source, TableSource):
+        tables["coefficients"] = coefficients(cell, source, outcome.first)
     # A row for each link of each cell would dwarf all else, and the picture shows one cell.
     if cell.number == 0 or topology.links <= 1000:
         ends = {"sender": names[topology.sender], "receiver": names[topology.receiver]}

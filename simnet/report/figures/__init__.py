@@ -9,6 +9,7 @@ from simnet.engine.metrics import AVERAGE
 from simnet.report.choose import View
 from simnet.report.figures.by_agent import by_agent
 from simnet.report.figures.chart import styled
+from simnet.report.figures.forest import forest
 from simnet.report.figures.heatmap import heatmap
 from simnet.report.figures.network import network
 from simnet.report.figures.over_time import over_time
@@ -36,6 +37,7 @@ def draw_all(record: Record) -> dict[str, Figure]:
             figures[f"{of_curves}_vs_step"] = over_time(record, of_curves, by_step=True)
         xscale = None if look.x == STEP else look.xscale  # It is for the main figure alone.
         figures[f"{view.metric}_vs_{across}"] = tradeoff(record, xscale or "log")
+        figures["forest"] = forest(record)
         if "error_vs_bytes" not in figures:
             figures["error_vs_bytes"] = tradeoff(replace(record, view=View()), "log")
         figures["error_vs_time"] = over_time(record, of_curves)

@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import EngFormatter
 
 from simnet.engine.outcome import Columns
-from simnet.report.choose import best_row
+from simnet.report.choose import best_row, rounding_floor
 from simnet.report.figures.chart import Chart
 from simnet.report.record import Record
 from simnet.schema.base import Array
@@ -54,7 +54,9 @@ def network(record: Record) -> Chart | None:
         rasterized=len(edges) > 2000,
     )
     axes.add_collection(lines)
-    errors = np.where(np.isfinite(agents["error"]), agents["error"], np.nan)
+    metric = "error_in_se" if "error_in_se" in agents else "error"
+    errors = np.where(np.isfinite(agents[metric]), agents[metric], np.nan)
+    errors = np.maximum(errors, rounding_floor(record.summary, metric))
     low, high = (np.nanmin(errors), np.nanmax(errors)) if np.isfinite(errors).any() else (0, 1)
     # Differences that are only rounding must not look like a pattern.
     scale = Normalize(low, high) if high - low > 0.01 * high else Normalize(0, 2 * high or 1)
@@ -78,7 +80,7 @@ def network(record: Record) -> Chart | None:
     axes.set_axis_off()
     bar: dict[str, Any] = {"shrink": 0.8, "location": "bottom" if figure.narrow else "right"}
     figure.colorbar(lines, label="Bytes on the link, both ways", format=EngFormatter(sep=""), **bar)
-    figure.colorbar(dots, label="Agent's final error", **bar).ax.locator_params(nbins=4)
+    figure.colorbar(dots, label=f"Agent's final {metric}", **bar).ax.locator_params(nbins=4)
     return figure
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from simnet.engine.metrics import judges_own_rows
 from simnet.engine.outcome import Columns
 from simnet.report.figures import style
 from simnet.report.figures.chart import Chart, wrapped
@@ -55,10 +56,15 @@ def over_time(record: Record, metric: str, by_step: bool = False) -> Chart | Non
                 **style.marks(x, xscale, number, len(labels)),
             )
             scale.band(axes, x, course, palette[number])
-            if "standard_error" in summary and f"pooled_{metric}" in course:
-                floor = (summary["standard_error"][row] / 100) ** scale.power
+            if (
+                "standard_error" in summary
+                and f"pooled_{metric}" in course
+                and not judges_own_rows(metric)
+            ):
+                error = 1 if metric == "error_in_se" else summary["standard_error"][row]
+                floor = (error / 100) ** scale.power
                 pooled = course[f"pooled_{metric}"]  # A table's pooled error ends at 0.
-                course[f"pooled_{metric}"] = pooled * (pooled > floor)
+                course[f"pooled_{metric}"] = np.where(pooled > floor, pooled, np.nan)
             references += _references(axes, scale, x, course, drawn)
             if metric == "error" and len(summary["cell"]) == 1 and "bounds" in record.tables:
                 bounds = record.tables["bounds"]

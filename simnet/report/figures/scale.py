@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import FillBetweenPolyCollection, LineCollection
 from matplotlib.colors import LogNorm, Normalize
 
-from simnet.engine.metrics import AVERAGE, METRICS
+from simnet.engine.metrics import METRICS, judges_own_rows, metric_of
 from simnet.engine.outcome import Columns
+from simnet.report.choose import FINEST_SHARE
 from simnet.report.figures.style import LOCAL, POOLED, label_log_axis, showable
 from simnet.report.labels import axis_label
 from simnet.schema.base import Array
@@ -35,7 +36,7 @@ class Scale:
 
     @property
     def power(self) -> int:
-        name = self.metric.removeprefix(AVERAGE).removesuffix("_low").removesuffix("_high")
+        name = metric_of(self.metric)
         return METRICS[name].power if name in METRICS else 1
 
     @property
@@ -45,6 +46,8 @@ class Scale:
 
     def __call__(self, values: Any) -> Array:
         """Where the values go on the axis; NaN if it has no place for them."""
+        if metric_of(self.metric) == "error_in_se":  # Rounding would take up most of the axis.
+            values = np.maximum(values, FINEST_SHARE)
         if self.look.db:
             return np.asarray(20 / self.power * np.log10(showable(values, "log")))
         return showable(values, self.kind)
@@ -86,12 +89,14 @@ class Scale:
         lines = {f"local_{self.metric}": LOCAL, f"pooled_{self.metric}": POOLED}
         if self.metric == "distance_to_pooled":
             lines = {"pooled_error": POOLED | {"label": "The pooled estimate's own error"}}
-        if "standard_error" in summary:  # A table's pooled fit is the truth, so its error is 0.
+        by_own_rows = judges_own_rows(self.metric)
+        # A table's pooled fit is the truth, so its error is 0.
+        if "standard_error" in summary and not by_own_rows:
             if "pooled_error" in lines:
                 lines["standard_error"] = POOLED | {"label": "Pooled fit's standard error"}
             lines = {k: v for k, v in lines.items() if k.removeprefix("pooled_") not in METRICS}
         # Silence leaves agents without rows with nothing, which the local level does not show.
-        hidden = summary.get("no_rows", 0) > 0
+        hidden = (summary.get("no_rows", 0) > 0) & (not by_own_rows)
         return [
             (self(np.where(hidden & (line is LOCAL), np.nan, summary[name])), line)
             for name, line in lines.items()
