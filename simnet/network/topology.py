@@ -5,12 +5,14 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import ValidationInfo
 
 from simnet.schema.base import MAX_AGENTS, Array, Kind
 from simnet.schema.errors import InputError, listed, suggest
+from simnet.schema.in_memory import is_instance
 from simnet.schema.kernels import In3, Indices, Out3, compiles, kernel, lanes
 
 MAX_LINKS = 20_000_000
@@ -227,6 +229,11 @@ class Graph(Kind):
     """The `graph` section of a scenario."""
 
     mistaken_keys: ClassVar = {"m": "agents", "n": "agents", "nodes": "agents", "size": "agents"}
+
+    @classmethod
+    def parse(cls, given: Any, info: ValidationInfo) -> Self:
+        is_networkx = is_instance(given, "networkx", "Graph")
+        return super().parse({"kind": "file", "path": given} if is_networkx else given, info)
 
     def keeps_largest(self) -> bool:
         """Whether a disconnected graph gives its largest part, instead of being refused."""

@@ -15,9 +15,6 @@ class InMemory(ABC):
     def content(self, twins: Iterable[Self]) -> bytes:
         """The file. `twins` are all the study's inputs of this name."""
 
-    def __str__(self) -> str:
-        return self.name
-
 
 def is_instance(value: Any, package: str, name: str) -> bool:
     """Without importing the package, which takes long."""

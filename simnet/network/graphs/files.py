@@ -20,12 +20,14 @@ from simnet.network.graphs.direction import column_of_direction
 from simnet.network.graphs.edge_tables import read_table
 from simnet.network.graphs.formats import Format, format_of, read_format
 from simnet.network.graphs.geography import Places
+from simnet.network.graphs.held import GraphPath, HeldGraph
+from simnet.network.graphs.json_graphs import graph_of_json
 from simnet.network.graphs.naming import named_by, named_by_id
 from simnet.network.graphs.raw_graph import NO_VALUE, RawGraph
 from simnet.network.graphs.tidying import tidy
 from simnet.network.link import Link
 from simnet.network.topology import GivenGraph, Topology
-from simnet.schema.base import Array, FilePath, Name, Positive, Section
+from simnet.schema.base import Array, Name, Positive, Section
 from simnet.schema.errors import InputError, listed, suggest, under
 
 _LINK_WORDS = re.compile("latency|delay|rtt|bandwidth|speed ?raw|capacity|loss|deliver|pdr|prr")
@@ -53,7 +55,7 @@ class Units(Section):
 
 class GraphFile(GivenGraph):
     kind = "file"
-    path: FilePath
+    path: GraphPath
     format: Format | None = None
     name_by: Name | None = None
     directed: bool | None = None
@@ -86,6 +88,8 @@ class GraphFile(GivenGraph):
         named = self.columns or Columns()
         ends = (named.source or "source", named.target or "target")
         given = ends if named.source or named.target else None
+        if isinstance(self.path, HeldGraph):
+            return graph_of_json(self.path.text, self.path, given)
         form = self.format or format_of(self.path)
         if form and form not in ("edges", "adjacency"):
             return read_format(self.path, form, given)

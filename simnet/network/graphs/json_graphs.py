@@ -15,7 +15,11 @@ Object = dict[str, Any]
 
 
 def read_json(path: Path, ends: tuple[str, str] | None) -> RawGraph:
-    document = json.loads(read_text(path))
+    return graph_of_json(read_text(path), path, ends)
+
+
+def graph_of_json(text: str, path: Path, ends: tuple[str, str] | None) -> RawGraph:
+    document = json.loads(text)
     nodes, links = _nodes_and_links(path, document)
     source, target = ends or (("from", "to") if _all_have(links, "from") else ("source", "target"))
     if links and not (source in links[0] and target in links[0]):
