@@ -39,6 +39,7 @@ def examples():
     save(simnet.run(SCENARIOS / "ring6.yaml").figures["error_vs_time"], "ring6_bounds")
     for name in ("loss", "radios", "variants", "bits", "drift"):
         save(next(iter(simnet.sweep(SCENARIOS / f"{name}.yaml").figures.values())), name)
+    save(simnet.run(SCENARIOS / "hospitals.yaml").figures["forest"], "hospitals")
     save(simnet.sweep(SCENARIOS / "split.yaml").figures["error_vs_time"], "split")
 
 

@@ -326,9 +326,7 @@ WORDS = [
 @settings(max_examples=400)
 @given(st.sampled_from([path for path in EXAMPLES if path.stem != "shootout"]), st.data())
 def test_any_edit_gives_a_valid_scenario_or_a_clean_refusal(path, data):
-    text = re.sub(r"#.*", "", path.read_text("utf-8")).replace(
-        "grunfeld.csv", str(SCENARIOS / "grunfeld.csv")
-    )
+    text = re.sub(r"#.*", "", path.read_text("utf-8")).replace("path: ", f"path: {SCENARIOS}/")
     for _ in range(data.draw(st.integers(1, 2))):
         spans = [match.span() for match in re.finditer(r"[\w.%]+|\{[^{}]*\}|\[[^][]*\]", text)]
         start, end = data.draw(st.sampled_from(spans))

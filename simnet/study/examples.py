@@ -26,7 +26,8 @@ def example(name: str, folder: str | Path = ".") -> Path:
     if name not in examples():
         raise InputError(f"there is no example {name!r}. {suggest(name, examples())}")
     scenario = f"{name}.yaml"
-    inputs = re.findall(r"\bpath: ([\w.-]+)", (FOLDER / scenario).read_text("utf-8"))
+    patterns = re.findall(r"\bpath: ([\w./*-]+)", (FOLDER / scenario).read_text("utf-8"))
+    inputs = [str(path.relative_to(FOLDER)) for each in patterns for path in FOLDER.glob(each)]
     contents = {Path(folder, file): (FOLDER / file).read_bytes() for file in (scenario, *inputs)}
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:
