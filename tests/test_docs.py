@@ -113,3 +113,16 @@ def test_the_shootouts_figures():
     assert figures_in("README.md", sentence) == [
         spent[kind] for kind in ("residual", "tree", "consensus")
     ]
+
+
+def test_the_tutorials_tables():
+    page, hospitals = "docs/tutorial.md", ROOT / "scenarios" / "hospitals.yaml"
+    shown = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)[-2:]
+    for text, name in zip(shown, ["hospitals", "weather"], strict=True):
+        assert (ROOT / "scenarios" / f"{name}.yaml").read_text("utf-8").endswith(text)
+    fits = (simnet.run(hospitals, set={"data.site_effects": own}) for own in (False, True))
+    ratios = [fit.coefficients.set_index("feature").odds_ratio.age for fit in fits]
+    assert figures_in(page, "falls from # to # once") == pytest.approx(ratios, abs=5e-4)
+    summary = final(ROOT / "scenarios" / "weather.yaml")
+    errors = [summary.prediction_error, summary.local_prediction_error]
+    assert figures_in(page, "the error is # K, against # K") == pytest.approx(errors, abs=5e-5)

@@ -1,5 +1,7 @@
 """Tables as people save them."""
 
+import gzip
+import json
 import subprocess
 import sys
 import zipfile
@@ -207,3 +209,128 @@ def test_rows_are_dealt_in_turn_without_an_agent_column():
 def test_named_nodes_must_match_the_table():
     given = scenario(CLEAN) | {"graph": {"kind": "edges", "edges": [["NA", "007"], ["NA", "Bern"]]}}
     assert "Only in the table: Zürich. Only in the graph: Bern." in refusal(given)
+
+
+@pytest.mark.parametrize("mark", ["", "NA", "N/A", "NaN", "null", "?", " NA ", "mq", "-200.0"])
+def test_incomplete_rows_are_left_out_and_counted(mark):
+    given = scenario(f"{CLEAN}NA,{mark},1\n007,{mark},{mark}\nNA,1\n", missing=["mq", -200])
+    assert_reads_as_clean(given)
+    counts = "By column: air temp 2, y 2. By agent: NA 2, 007 1."
+    assert simnet.run(given).notes == [f"Left out 3 of 9 rows as incomplete. {counts}"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN + "EOF\n",
+        CLEAN + "EOF,,\n",
+        CLEAN + "Source: the weather office\n\x1a",
+        CLEAN.replace("y\n", "y\n,°C,m/s\n"),
+        CLEAN.replace("y\n", "y\nname,K,\n,Avg,Smp\n"),
+        "# " + CLEAN.replace("air temp", "air_temp").replace(",", " "),
+        "#" + CLEAN,
+    ],
+    ids=range(7),
+)
+def test_lines_that_are_not_samples(content):
+    assert_reads_as_clean(scenario(content))
+
+
+def test_a_file_without_a_header():
+    names, rows = ["site", "air temp", "y"], CLEAN.partition("\n")[2]
+    assert "no header. Name its 3 columns with `names`" in refusal(scenario(rows))
+    for content in (rows, CLEAN, EUROPEAN.partition("\n")[2], rows.replace(",", " ")):
+        assert_reads_as_clean(scenario(content, names=names))
+    assert "has 3 columns, and `names` has 4" in refusal(scenario(rows, names=[*names, "z"]))
+    assert "header and `names` disagree" in refusal(
+        scenario(CLEAN, names=["site", "y", "air temp"])
+    )
+
+
+def test_a_short_row_between_spaces_is_refused():
+    text = "site air_temp y volts\na 1 2 3\nb 2 3\nc 4 1 3\n"
+    assert "line 3: only 3 cells where 4 were expected" in refusal(scenario(text))
+
+
+def test_each_file_of_a_pattern_is_an_agent():
+    Path("in [2024]").mkdir()
+    for number, text in [(10, "y,air temp\n4,1\n6,2\n"), (2, "air temp;y\n1,0;2\n2;3\n")]:
+        Path(f"in [2024]/site{number}.csv.gz").write_bytes(gzip.compress(text.encode()))
+    given = scenario(None, "*.gz", agent=None) | {"protocol": {"kind": "tree", "stop": 0}}
+    Path("in [2024]/s.yaml").write_text(json.dumps(given))
+    simnet.run("in [2024]/s.yaml", out="out", plots=False)
+    results = simnet.run("out/scenario.yaml")
+    assert results.agents.agent.tolist() == ["site2", "site10"]
+    np.testing.assert_allclose(estimates_of(results), [[1, 1], [2, 2]])
+    assert "no file matches" in refusal(given)
+    assert "cannot read" in refusal(scenario(gzip.compress(CLEAN.encode())[:-9], "t.csv.gz"))
+
+
+def with_ends(values):
+    rows = (f"{'ab'[i % 2]},{value},{i * 7 % 5}\n" for i, value in enumerate(values))
+    return "site,air temp,y\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("rest", "code"),
+    [
+        (range(5, 25), "99.00"),
+        (range(650, 2000, 50), -200),
+        (range(-9, 30), -9999),
+        (range(9), 6553.5),
+    ],
+)
+def test_a_value_that_looks_like_a_code_needs_a_decision(rest, code):
+    text = with_ends([code, *rest, code])
+    for unsettled in (None, ["mq"], {"y": []}):
+        assert f"holds {float(code):g} in 2 rows" in refusal(scenario(text, missing=unsettled))
+    for settled, left_out in [([], 0), ({"air temp": []}, 0), ([code], 1), ({"air temp": code}, 1)]:
+        assert len(simnet.run(scenario(text, missing=settled)).notes) == left_out
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0] * 30 + [1, 1, 2, 3, 4, 9, 9],
+        [0] * 9 + [*range(1000, 1010)],
+        [*range(60, 100), 99],
+        [0, 50] * 5,
+    ],
+)
+def test_ordinary_ends_of_a_range_are_no_codes(values):
+    assert not simnet.run(scenario(with_ends(values))).notes
+
+
+@pytest.mark.parametrize("other", ["ZÜRICH", "Ｚürich"])
+def test_an_agent_is_never_split_by_its_spelling(other):
+    assert "look like one agent" in refusal(scenario(f"{CLEAN}{other},1,1\n"))
+
+
+def test_true_and_false_are_one_and_zero():
+    text = "site,air temp,y\na,True,3\nb,FALSE,1\na,true,5\n"
+    np.testing.assert_allclose(estimates_of(simnet.run(scenario(text)))[0], [1, 3])
+
+
+def test_levels_are_the_same_however_each_site_writes_them():
+    text = "site,air temp,y\na,1.0,no\nb,1,yes\na,2.0,yes\nb,?,no\nb,2,yes\n"
+    given = scenario(text, categorical="air temp", positive="yes")
+    table = simnet.run(given).coefficients
+    assert table.feature.tolist() == ["intercept", "air temp[2]"]
+    np.testing.assert_allclose(table.pooled, [0.5, 0.5])
+    assert "never 'Yes'. Choose from: no, yes" in refusal(given, set={"data.positive": "Yes"})
+
+
+def test_a_workbooks_typed_thousands():
+    columns = {"site": [*"aab"], "air temp": ["1.200", 700, "2.500"], "y": [2.4, 1.4, 5]}
+    pd.DataFrame(columns).to_excel("t.xlsx")
+    assert "'1.200' could hold" in refusal(scenario(None, "t.xlsx"))
+    slope = simnet.run(scenario(None, "t.xlsx", decimal=",")).coefficients.pooled[1]
+    assert slope == pytest.approx(0.002)
+
+
+def test_ditto_marks_that_swallow_rows_are_pointed_out():
+    text = 'site,air temp,y,n\na,1,2,x\nb,2,1,"\na,3,5,x\nb,4,4,"\na,5,1,x\n'
+    assert (
+        "line 3: a quoted cell holds lines that look like rows"
+        in simnet.run(scenario(text)).notes[0]
+    )
