@@ -344,7 +344,7 @@ def test_the_terminal_and_the_page_show_odds_ratios():
 def test_four_hospitals_from_their_raw_files(site_effects):
     names = "age sex cp bp chol fbs ecg rate exang st slope ca thal num"
     files = sorted((DATA / "heart" / "raw").iterdir())
-    parts = [pd.read_csv(path, names=names.split(), dtype=str) for path in files]
+    parts = [pd.read_csv(path, names=names.split(), usecols=range(14), dtype=str) for path in files]
     table = pd.concat(parts, keys=[path.stem for path in files], names=["site", None])
     table = table.apply(pd.to_numeric, errors="coerce").dropna(subset="num").reset_index("site")
     keys = {

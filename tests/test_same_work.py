@@ -390,8 +390,8 @@ def test_a_table_that_changes_while_it_is_read_is_refused(monkeypatch):
         return build(*_)
 
     write_table("t.csv", {"x": range(8), "y": range(8)})
-    build = Table.build
-    monkeypatch.setattr(Table, "build", edit)
+    build = Table.build_on_clock
+    monkeypatch.setattr(Table, "build_on_clock", edit)
     with pytest.raises(simnet.InputError, match=r"t\.csv changed while"):
         simnet.run(small(data={"kind": "table", "path": "t.csv", "features": "x", "response": "y"}))
 

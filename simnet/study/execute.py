@@ -40,6 +40,8 @@ from simnet.study.workers import run_tasks
 
 #: Stands for the folder under results/ that is named after the scenario and its digest.
 DEFAULT_FOLDER = "auto"
+#: With more rows, the sites' own fits are made only for the figure.
+_QUICK_TO_FIT = 100_000
 _VALUES_COUNT = (
     "A plug-in also counts as other code once a global that it uses has another value, "
     "such as an unseeded generator or a dict that a run has filled (functools.cache is safe). "
@@ -164,7 +166,8 @@ def execute(
             replicates = [tables["replicates"]]
         if options.plots and (curves := bound_curves(good, tables["summary"]["lag"])):
             tables["bounds"] = curves
-        if options.plots and (fits := site_fits(good)):
+        is_quick = all(cell.world.rows <= _QUICK_TO_FIT for cell in good)
+        if (options.plots or is_quick) and (fits := site_fits(good)):
             tables["site_fits"] = fits
         for note in remarks(good, tables):
             notes.append(note)
