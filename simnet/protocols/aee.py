@@ -29,7 +29,7 @@ class Aee(Coordinated):
         counts = np.array([data.rows * fit.valid, ~left_out])
         terms = Terms(apply(fit.hessian, fit.theta), triangle(fit.hessian), squares, counts)
         total = (yield from agent.reduce(terms, {"counts": COUNTS})).total
-        answer = total and normal_equations(total)
+        answer = total and normal_equations(total, agent.model.source.intercepts)
         if total and answer:
             theta = np.where(answer.solved, answer.theta, data.family.fixed_start)
             answer = answer._replace(theta=theta)

@@ -35,7 +35,7 @@ class Pooling(Coordinated):
             theta = family.first_guess(total.vector / rows)
             answer = Answer(theta, total.counts[0] > 0, theta / (family.power * np.sqrt(rows)))
         elif total:
-            answer = normal_equations(total)
+            answer = normal_equations(total, agent.model.source.intercepts)
         yield from announce(agent, total, answer, is_pooled=True)
         if total and not agent.reliable:
             agent.report_coverage(total.counts[0])

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from simnet.agent.agent import Agent
 from simnet.agent.transport import Process
-from simnet.estimation.matrices import dot
+from simnet.estimation.matrices import diagonal, dot
 from simnet.estimation.packing import from_triangle
 from simnet.estimation.solve import noise_level, solve_definite, standard_errors
 from simnet.schema.base import Array
@@ -25,14 +27,20 @@ class Answer(NamedTuple):
     standard_errors: Array
 
 
-def normal_equations(total: Terms) -> Answer:
+def normal_equations(total: Terms, intercepts: int) -> Answer:
+    """With several `intercepts`, a site that added nothing gets the mean of the others'."""
     assert total.matrix is not None
     matrix = from_triangle(total.matrix)
+    absent = diagonal(matrix) == 0
+    absent[intercepts if intercepts > 1 else 0 :] = False
+    diagonal(matrix)[absent] = 1
     theta, solved = solve_definite(matrix, total.vector)
     errors = standard_errors(matrix)
     if total.squares is not None:
-        errors *= noise_level(total.squares, dot(theta, total.vector), total.counts[0], len(theta))
-    return Answer(theta, solved, errors)
+        rows = total.counts[0] + absent.sum(axis=0)  # Those intercepts used up no row.
+        errors *= noise_level(total.squares, dot(theta, total.vector), rows, len(theta))
+    level = theta[:intercepts].sum(axis=0) / np.maximum(intercepts - absent.sum(axis=0), 1)
+    return Answer(np.where(absent, level, theta), solved, np.where(absent, np.nan, errors))
 
 
 def announce(agent: Agent, total: Terms | None, answer: Answer | None, is_pooled: bool) -> Process:
