@@ -23,7 +23,7 @@ class PooledFit(NamedTuple):
     theta: Array
     root: Array
     noise: Array
-    #: Of the noise's estimate; infinite if the family has none.
+    #: Of the noise's estimate; infinite if the family has none, and NaN if no row is to spare.
     freedom: float
 
     @property
@@ -97,4 +97,4 @@ def _by_qr(columns: Sequence[Array] | Array, names: Sequence[str]) -> PooledFit:
             "float64 can carry. Centre them, use orthogonal polynomials, or drop one."
         )
     theta = np.linalg.solve(triangle[:, :features], triangle[:, features:]) / scale
-    return PooledFit(theta.T, whole[:features, :features], noise, freedom)
+    return PooledFit(theta.T, whole[:features, :features], noise, rows - features or np.nan)

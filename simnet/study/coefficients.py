@@ -26,7 +26,8 @@ def coefficients(cell: Cell, source: TableSource, first: Columns) -> Columns:
     theta, pooled = first["estimates"][:, :, holder], source.fit
     errors = first.get("standard_errors", np.nan * theta)
     distance = source.measures["error_in_se"].of((theta - pooled.theta)[..., None]).item()
-    if (is_borrowed := bool(np.isnan(errors).any())) and distance <= _NEAR:
+    is_near = distance <= _NEAR and not np.isnan(pooled.freedom)
+    if is_borrowed := is_near and bool(np.isnan(errors).any()):
         errors = pooled.standard_errors
     output, feature = np.indices(theta.shape).reshape(2, -1)
     low, high = _interval(theta, errors, pooled.freedom)
@@ -45,7 +46,7 @@ def coefficients(cell: Cell, source: TableSource, first: Columns) -> Columns:
     ends = _interval(pooled.theta, pooled.standard_errors, pooled.freedom)
     table |= dict(zip(("pooled_low", "pooled_high"), ends, strict=True))
     table["agent"] = np.full(theta.size, cell.network.topology.names[holder], object)
-    table["borrowed_errors"] = np.full(theta.size, is_borrowed and distance <= _NEAR)
+    table["borrowed_errors"] = np.full(theta.size, is_borrowed)
     return {name: column.ravel() for name, column in table.items()}
 
 

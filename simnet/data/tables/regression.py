@@ -9,7 +9,7 @@ from simnet.data.tables import timing
 from simnet.data.tables.agents import owners
 from simnet.data.tables.design import Factor, dummies, left_out_note
 from simnet.data.tables.source import Part, TableSource
-from simnet.estimation.families import GAUSSIAN, OF_TABLES
+from simnet.estimation.families import GAUSSIAN, OF_TABLES, Binary
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
 from simnet.schema.units import NANOSECONDS, SECONDS
@@ -65,6 +65,11 @@ class Regression:
             self._notes.append(f"These agents have no rows, and only relay: {listed(idle)}.")
         if held is not None and table.site_effects:
             held &= np.isin(owner, sites)  # The others have no intercept to predict with.
+            if not held.any():
+                problem = "holds out only agents with no row to fit, and so no intercept."
+                raise InputError(f"{problem} Change it, or remove site_effects.", "holdout")
+        if table.site_effects:
+            self._check_sites_vary(owner[fitted], self._columns[table.response[0]][fitted])
         features = self._features(owner, sites, fitted)
         columns = [*features.values(), *self._offset_and_responses()]
         steps = (
@@ -119,6 +124,16 @@ class Regression:
             remedy = f"Leave such rows out with `missing: {{{table.exposure}: [{value:g}]}}`."
             raise self._frame.error(wrong.argmax(), f"{problem} {remedy}", "exposure")
 
+    def _check_sites_vary(self, owner: Array, y: Array) -> None:
+        rows, totals = np.bincount(owner), np.bincount(owner, y)
+        is_binary = isinstance(self._family, Binary)
+        alike = (rows > 0) & ((totals == 0) | (totals == rows) & is_binary)
+        if self._family != GAUSSIAN and alike.any():
+            sites = listed(self._agents[i] for i in np.flatnonzero(alike))
+            problem = f"{self._table.response[0]} never varies at {sites}, so no intercept fits."
+            remedy = "Leave those rows out, or remove site_effects."
+            raise InputError(f"{problem} {remedy}", "site_effects")
+
     def _put_in_order(self, times: Array) -> None:
         self._keep(np.argsort(times, kind="stable"))
         assert self._times is not None
@@ -169,10 +184,14 @@ class Regression:
         for name in [*table.features, *self._lags]:
             if name in self._levels:
                 levels, codes = self._levels[name], self._columns[name]
-                features |= dummies(name, levels, codes, fitted, with_first=not has_constant)
+                added = dict(dummies(name, levels, codes, fitted, with_first=not has_constant))
                 has_constant = True
             else:
-                features[name] = self._columns[name]
+                added = {name: self._columns[name]}
+            if twice := added.keys() & features.keys():
+                problem = f"two features would be named {min(twice)}. Rename or remove the column."
+                raise InputError(problem, "features")
+            features |= added
             check_width(len(table.response), len(features), "features")
         return features
 

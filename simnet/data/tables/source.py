@@ -16,7 +16,7 @@ from simnet.schema.base import Array
 from simnet.schema.errors import InputError, under
 
 _MAX_STEP_BYTES = 2 * 10**9
-#: As a share of a response's spread, so that rounding is no error where the fit is perfect.
+#: As a share of a response's spread, or of its one value: rounding is no error in a perfect fit.
 _LEAST_NOISE = 1e-7
 
 
@@ -59,7 +59,9 @@ class TableSource(Source):
         with under("features"):
             self.fit = fit = pooled_fit(fitted.columns, feature_names, family, self.has_offset)
         self.theta, self.standard_error = fit.theta, float(np.linalg.norm(fit.standard_errors))
-        spreads = np.array([y.std() for y in fitted.columns[-len(output_names) :]])
+        spreads = np.array(
+            [y.std() if np.ptp(y) else abs(y[0]) for y in fitted.columns[-len(output_names) :]]
+        )
         noise = np.maximum(fit.noise, _LEAST_NOISE * spreads * family.has_noise)
         measures: dict[str, Measure] = {"error_in_se": StandardErrors(fit.root, noise)}
         if held_out:

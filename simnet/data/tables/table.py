@@ -72,6 +72,9 @@ class Table(Data):
         for name in self.categorical:
             if name not in self.features:
                 yield "categorical", f"{name!r} is not among the features. Add it there too."
+            if name in (self.offset, self.exposure):
+                key = "offset" if name == self.offset else "exposure"
+                yield key, f"{name!r} is categorical, and only numbers can be added."
             if name in self.lags:
                 yield "lags", f"{name!r} is categorical, and only numbers can be lagged."
         for key in ("site_effects", "lags"):
