@@ -101,6 +101,52 @@ def test_aee_is_the_fixed_effect_meta_analysis(sites):
     assert "other sites' intercepts" in refusal(on(sites, "csl", site_effects=True, **keys))
 
 
+@pytest.mark.parametrize("family", ["logistic", "gaussian"])
+def test_aee_with_site_effects_goes_on_without_a_site_that_has_no_fit(sites, family):
+    table = sites.assign(x=sites.x * (sites.site != "a"))
+    keys = {"family": family, "response": "ill", "site_effects": True}
+    found = simnet.run(on(table, "aee", **keys)).coefficients.set_index("feature")
+    others = simnet.run(on(table[table.site != "a"], "aee", **keys)).coefficients
+    others, columns = others.set_index("feature"), ["estimate", "standard_error"]
+    np.testing.assert_allclose(found.loc[others.index, columns], others[columns])
+    assert found.estimate["intercept[a]"] == pytest.approx(others.estimate[:2].mean())
+    assert np.isnan(found.standard_error["intercept[a]"])
+
+
+def test_designs_that_would_fit_something_else_are_refused(sites):
+    keys = {"features": ["group"], "categorical": "group"}
+    for key in ("offset", "exposure"):
+        assert f"{key}: 'group' is categorical" in refusal(on(sites, **keys, **{key: "group"}))
+    twice = on(sites.assign(**{"group[2]": sites.z}), **keys | {"features": ["group", "group[2]"]})
+    assert "two features would be named group[2]" in refusal(twice)
+    table = sites.assign(ill=sites.ill | (sites.site == "b"), t=(sites.site == "b") * 5)
+    assert "site_effects: ill never varies at b" in refusal(
+        on(table, family="logistic", response="ill", site_effects=True)
+    )
+    assert "no row to fit" in refusal(on(table, time="t", holdout="1 s", site_effects=True))
+
+
+def test_perfect_fits(sites):
+    assert simnet.run(on(sites.assign(y=0.3), "tree")).summary.error_in_se[0] < 1e-6
+    table = simnet.run(on(sites[:2], "tree")).coefficients
+    assert table[["standard_error", "low", "p_value", "pooled_low"]].isna().all(axis=None)
+
+
+def test_the_finding_says_when_silence_has_no_fit_to_predict_with(sites):
+    keys = {"family": "logistic", "response": "ill", "holdout": 0.2}
+    table = sites.assign(ill=sites.x + sites.z / 2 > 0)
+    assert "flatters" not in simnet.run(on(table, **keys)).finding
+    results = simnet.run(on(table, features=["x", "site"], categorical="site", **keys))
+    assert results.summary.local_prediction_error[0] == pytest.approx(2 * np.log(2))
+    assert "flatters talking: alone, 100% of agents have no fit" in results.finding
+
+
+def test_worse_than_silence_shows_figures_that_differ():
+    table = pd.DataFrame({"site": [*"aabb"], "y": [0, -20, 0.02, 20.02]})
+    scenario = on(table, "tree", features=[], holdout=0.5) | {"plot": {"y": "prediction_error"}}
+    assert "prediction_error 20.01, against 20 with" in simnet.run(scenario).finding
+
+
 def test_rounds_used_are_enough_and_one_fewer_takes_fewer_bytes(sites):
     scenario = on(sites, family="logistic", response="ill")
     used = simnet.run(scenario).summary.iloc[0]

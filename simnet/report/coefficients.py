@@ -45,19 +45,23 @@ def shown_coefficients(record: Record) -> Shown | None:
         return None
     (row, table), ratio = found, ratio_of(found[1])
     columns = {"": names_of(table), "estimate": _figures(table, "estimate")}
-    has_errors = not np.isnan(table["standard_error"]).any()
+    has_errors = not np.isnan(table["standard_error"]).all()
     if has_errors:
         columns["std. error"] = _figures(table, "standard_error")
     if ratio:
         columns[ratio.replace("_", " ")] = _figures(table, ratio)
     if has_errors:
         columns["95% interval"] = _ranges(table, f"{ratio}_" if ratio else "")
-        columns["p"] = [f"{p:.2g}" if p >= 1e-4 else "<0.0001" for p in table["p_value"]]
+        columns["p"] = ["<0.0001" if p < 1e-4 else f"{p:.2g}" for p in table["p_value"]]
     columns["pooled"] = _figures(table, "pooled")
     footnote = "Standard errors are the pooled fit's: the protocol gives none." * bool(
         table["borrowed_errors"][0]
     )
-    if not has_errors:
+    if np.isnan(table["pooled_low"]).all():
+        footnote = "With as many coefficients as rows, there are no standard errors."
+    elif has_errors and np.isnan(table["standard_error"]).any():
+        footnote = "A site that was left out has the mean of the other intercepts, and no interval."
+    elif not has_errors:
         columns["its 95% interval"] = _ranges(table, "pooled_")
         footnote = "The estimate has not reached the pooled fit, so it has no standard errors."
     if (more := len(table["feature"]) - _MOST_ROWS) > 0:

@@ -143,7 +143,9 @@ def _against_silence(record: Record, row: int) -> str | None:
     if differs and record.value("replicates", row) == 1 and not record.has_interval(name, row):
         verdict += " in this one replicate"
     noise = ", which is within noise" * bool(not differs and f"{value:.3g}" != f"{local:.3g}")
-    return f"{verdict}: {name} {value:.3g}, against {local:.3g} with no communication{noise}."
+    digits = next((n for n in range(3, 10) if differs and f"{value:.{n}g}" != f"{local:.{n}g}"), 3)
+    figures = f"{value:.{digits}g}, against {local:.{digits}g}"
+    return f"{verdict}: {name} {figures} with no communication{noise}."
 
 
 def _percent(share: float) -> str:

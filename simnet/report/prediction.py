@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.report.choose import ROUNDING, silence
+from simnet.report.choose import ROUNDING, silence, unfitted
 from simnet.report.record import Record
 
 _METRIC = "prediction_error"
@@ -33,6 +33,11 @@ def on_prediction(record: Record, row: int) -> Iterator[str]:
             f"Talking {verdict}: on held-out rows the {_METRIC} is {value:.4g}, against "
             f"{alone:.4g} with no communication and {pooled:.4g} with all rows pooled"
             f"{_agents_helped(record, row, quiet)}."
+        )
+    if helps.any() and (share := unfitted(summary, "error")[quiet]):
+        yield (
+            f"That flatters talking: alone, {100 * share:.3g}% of agents have no fit of this "
+            "model, and predict from a starting value or a partial fit."
         )
     if helps[best] and errors[best] < errors[row] * (1 - _WORTH_SAYING):
         yield f"It helps most in {record.name(best)}: {record.value(_METRIC, best):.4g}."
