@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import networkx as nx
@@ -238,3 +239,34 @@ def test_degrees_are_not_taken_for_metres():
 )
 def test_refusals_give_the_true_cause(name, text, cause):
     assert cause in refusal(small(graph=from_file(name, text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("source,target\na,b\nb,c\nc;d\n", "line 4: column 'target' is empty"),
+        ("source,target\na,b\nb,c\nd\n", "line 4: column 'target' is empty"),
+        ("source,target\na,#b\n#b,c\nc,a\n", "line 3: this could be a comment"),
+        ("1 -- 2\n2 -- 3\n", "line 1: -- is no node"),
+    ],
+)
+def test_no_row_of_edges_is_lost_or_misread(text, cause):
+    Path("e.csv").write_text(text)
+    assert cause in refusal(small(graph={"kind": "file", "path": "e.csv"}))
+
+
+def test_a_repeated_header_is_no_edge():
+    Path("e.csv").write_text("source,target\na,b\nsource,target\nb,target\nEOF\n")
+    topology = GraphFile(path="e.csv").build(None, 0)
+    assert list(topology.names) == ["a", "b", "target"]
+    assert "'source target', 'EOF'" in topology.notes[-1]
+
+
+def test_a_networkx_graph_with_durations_and_equal_ids():
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(5))
+    latencies = [np.timedelta64(5, "ns"), pd.Timedelta("2ms"), timedelta(seconds=3), pd.NA]
+    graph.add_edges_from((0, i + 1.0, {"latency": each}) for i, each in enumerate(latencies))
+    topology = GraphFile(path=graph).build(None, 0)
+    assert list(topology.names) == [*"01234"]
+    np.testing.assert_allclose(topology.link_values["latency"], [5e-9, 2e-3, 3, np.nan])

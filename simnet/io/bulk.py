@@ -6,6 +6,7 @@ a cell that pyarrow might read differently.
 
 import re
 from collections import deque
+from csv import reader as cells_of
 from itertools import islice
 from typing import Any
 
@@ -58,7 +59,12 @@ def read(body: Body, wanted: Wanted) -> Frame | None:
     labels: dict[str, list[Labels]] = {name: [] for name in wanted.textual}
 
     def odd_row(row: Any) -> str:
-        return "skip" if row.actual_columns == 1 and body.skips([row.text]) else "error"
+        is_lone = row.actual_columns == 1
+        return (
+            "skip"
+            if is_lone and body.skips(next(cells_of([row.text], delimiter=body.delimiter)))
+            else "error"
+        )
 
     try:
         for batch in csv.open_csv(
@@ -81,13 +87,14 @@ def read(body: Body, wanted: Wanted) -> Frame | None:
                     return None
                 blank &= np.isnan(values)
                 column += values.data
-            for parts, cells in zip(labels.values(), columns, strict=False):
+            for (name, parts), cells in zip(labels.items(), columns, strict=False):
                 written, codes = cells.dictionary.to_pylist(), _array(cells.indices)
                 if _READ_DIFFERENTLY.search("\n".join(["", *written])):
                     return None
                 parts.append(Labels([composed(each).strip() for each in written], codes))
                 if blank.any():
-                    blank &= np.isin(parts[-1].texts, ["", END_MARK])[codes]
+                    heading = body.header[body.positions[name]].strip()
+                    blank &= np.isin(parts[-1].texts, ["", END_MARK, heading])[codes]
             if blank.any():  # It may be no row at all.
                 return None
     except pa.ArrowException:

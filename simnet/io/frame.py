@@ -1,5 +1,6 @@
 """The wanted columns of a table, as numbers and as labels, whatever they were read from."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import numpy as np
 from simnet.io.numerals import DecimalMark
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
+
+TOTAL = re.compile("(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,15 @@ def _swallows_rows(cells: list[str], delimiter: str) -> bool:
     return any(line.count(delimiter) >= max(1, len(cells) - 1) for line in later_lines)
 
 
+def _is_row_in_one_cell(cells: list[str], width: int) -> bool:
+    """Whether another delimiter would give a whole row, with a number at its end."""
+    splits = (cells[0].strip().split(delimiter) for delimiter in DELIMITERS)
+    return len(cells) == 1 < width and any(
+        len(row) == width and re.fullmatch(r"[-+]?[\d.,]+", row[-1]) and row[0][-1:] != ":"
+        for row in splits
+    )
+
+
 def _uncommented(header: list[str], delimiter: str) -> list[str]:
     first = header[0].lstrip("#")
     return header[1:] if delimiter == " " and not first else [first, *header[1:]]
@@ -78,23 +87,40 @@ class Body:
     grid: "Grid"
     delimiter: str
     header_line: int
-    width: int
+    header: list[str]
     positions: dict[str, int]
+    #: Whether a line of one cell is passed over. Among edges it may be a node.
+    has_footers: bool = False
     #: The lines that were passed over, as no samples.
     skipped: dict[str, None] = field(default_factory=dict)
 
+    @property
+    def width(self) -> int:
+        return len(self.header)
+
     def skips(self, cells: list[str]) -> bool:
-        """A line of one cell with words in it is a footer, or marks the end."""
         first = cells[0].strip()
-        is_lone = len(cells) == 1 < self.width and any(map(str.isalpha, first))
-        if is_lone or first == "\x1a" or (first == END_MARK and not "".join(cells[1:]).strip()):
-            self.skipped[first] = None
-            return True
-        return False
+        is_lone = len(cells) == 1 < self.width and not first.isdecimal()
+        is_footer = self.has_footers and is_lone and not _is_row_in_one_cell(cells, self.width)
+        is_end = first in ("\x1a", END_MARK) and not "".join(cells[1:]).strip()
+        # Joined files repeat their header, but one of numbers could be a sample.
+        is_header = cells == self.header and any(map(str.isalpha, "".join(cells)))
+        if skipped := is_footer or is_end or is_header:
+            self.skipped[" ".join(cells).strip()] = None
+        return skipped
+
+    def notes(self) -> list[str]:
+        skipped = listed((repr(text[:40]) for text in self.skipped), 4)
+        return [
+            *[f"Skipped lines that are not samples: {skipped}."] * bool(skipped),
+            *self.grid.notes,
+        ]
 
     def rows(self) -> Iterator[Row]:
-        rows = dropwhile(lambda row: row[0] <= self.header_line, self.grid.rows(self.delimiter))
-        return (row for row in rows if (row[1][-1] and len(row[1]) > 1) or not self.skips(row[1]))
+        below = dropwhile(lambda row: row[0] <= self.header_line, self.grid.rows(self.delimiter))
+        for line, cells in below:
+            if (cells[-1] and len(cells) > 1 and cells != self.header) or not self.skips(cells):
+                yield line, cells
 
     def top(self) -> list[Row]:
         return list(islice(self.rows(), HEADER_SEARCH_ROWS))
@@ -180,6 +206,11 @@ class Grid:
         lines = "".join(self._lines()).split("\n")
         comments = [line.lstrip().startswith(("#", "%")) for line in lines]
         kept = ["" if comment else line for line, comment in zip(lines, comments, strict=True)]
+        marked = set(re.findall(r"[,;|\s]([#%]\w+)(?=[,;|\s])", "\n".join([*kept, ""])))
+        for number, line in enumerate(lines if marked else (), 1):
+            if (name := re.split(r"[,;|\s]", line.lstrip())[0]) in marked:
+                problem = f"this could be a comment, or begin with the name {name}."
+                raise self.error(number, f"{problem} Delete it, or put quotation marks around it.")
         first = next((i for i, line in enumerate(kept) if line.strip()), 0)
         above = lines[first - 1].lstrip("#% \t") if first else ""
         words = set(map(plain, re.split(r"[,;|\s]+", above)))
@@ -215,7 +246,7 @@ class Grid:
 
     def below(self, delimiter: str, header: Row, names: Sequence[str]) -> Body:
         positions = {name: self._position(name, header) for name in names}
-        return Body(self, delimiter, header[0], len(header[1]), positions)
+        return Body(self, delimiter, *header, positions)
 
     def sheet(
         self, delimiter: str, rows: Iterator[Row], positions: dict[str, int], width: int
@@ -233,6 +264,9 @@ class Grid:
         return Sheet(self.path, delimiter, columns, np.concatenate(lines))
 
     def _fit(self, line: int, cells: list[str], width: int, delimiter: str) -> list[str]:
+        if _is_row_in_one_cell(cells, width):
+            remedy = "Give it the other rows' delimiter, and no quotation marks around it all."
+            raise self.error(line, f"this row is all in one cell. {remedy}")
         if delimiter == " " and len(cells) < width:
             remedy = (
                 "Spaces do not show which is missing. Write NA in its place, or delete the row."

@@ -8,11 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from simnet.io.files import composed, readable
-from simnet.io.frame import Frame, Labels
+from simnet.io.frame import TOTAL, Frame, Labels
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, listed
-
-_TOTAL = re.compile("(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 def named_after_files(files: Sequence[Path], rows: Sequence[int]) -> Labels:
@@ -31,7 +29,7 @@ def check_names(frame: Frame, agents: Labels, column: str | None, may_be_empty: 
         remedy = 'Fill it in, or leave such rows out with `missing: [""]`.'
         raise frame.error(agents.first_row(""), f"column {column!r} is empty. {remedy}")
     last = agents.texts[agents.codes[-1]]
-    if column and _TOTAL.fullmatch(last) and agents.codes[-1] not in agents.codes[:-1]:
+    if column and TOTAL.fullmatch(last) and agents.codes[-1] not in agents.codes[:-1]:
         raise frame.error(frame.rows - 1, f"this is a {last!r}, not a sample. Delete it.")
     spellings: dict[str, str] = {}
     for name in agents.texts:

@@ -100,7 +100,7 @@ def _under_header(grid: Grid, delimiter: str, header: Row, ends: Sequence[str]) 
         raise grid.error(line, f"{problem}; in R, write with row.names = FALSE.")
     source, target = (cells[body.positions[end]].strip() for end in ends)
     note = f"Took the edges' ends from the columns {source} and {target}."
-    return replace(_edges(body.sheet(), ends), notes=(note,))
+    return replace(_edges(body.sheet(), ends), notes=(note, *body.notes()))
 
 
 def _refuse_other_meanings(grid: Grid, delimiter: str, rows: list[Row]) -> None:
@@ -111,6 +111,9 @@ def _refuse_other_meanings(grid: Grid, delimiter: str, rows: list[Row]) -> None:
 
     table = [[cell for cell in map(str.strip, cells) if cell] for _, cells in rows]
     line, top = rows[0][0], table[0]
+    if len(top) > 2 and not top[1].strip("-<=>:"):
+        problem = f"{top[1]} is no node. Remove it from each row, or add a header"
+        raise grid.error(line, f"{problem} such as: source arrow target.")
     later = {cell for cells in table[1:] for cell in cells[:2]}
     counts = [int(cell) for cell in top if cell.isdecimal()]
     if later and len(counts) == len(top) > 1:

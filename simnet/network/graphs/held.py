@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -20,6 +21,10 @@ class HeldGraph(InMemory):
         from networkx import node_link_data
 
         data = node_link_data(graph, edges="edges")
+        # An edge may spell the node 2 as 2.0, which Python takes for the same.
+        declared = {node: node for node in graph}
+        for edge in data["edges"]:
+            edge.update(source=declared[edge["source"]], target=declared[edge["target"]])
         self.text = composed(json.dumps(data, default=_plain, skipkeys=True, ensure_ascii=False))
         self.name = f"graph-{hashlib.sha256(self.text.encode()).hexdigest()[:16]}.json"
 
@@ -31,6 +36,11 @@ class HeldGraph(InMemory):
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, timedelta | np.timedelta64):
+        seconds = value / np.timedelta64(1, "s")
+        return None if np.isnan(seconds) else f"{seconds} s"
+    if str(value) in ("<NA>", "NaT"):  # The gaps of pandas.
+        return None
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
