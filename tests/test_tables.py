@@ -334,3 +334,68 @@ def test_ditto_marks_that_swallow_rows_are_pointed_out():
         "line 3: a quoted cell holds lines that look like rows"
         in simnet.run(scenario(text)).notes[0]
     )
+
+
+@pytest.mark.parametrize("title", ["sep=,", "Spring readings,,", "```"])
+def test_a_title_above_rows_without_a_header_is_no_agent(title):
+    rows = CLEAN.partition("\n")[2]
+    assert_reads_as_clean(scenario(f"{title}\n{rows}-----\n", names=["site", "air temp", "y"]))
+
+
+def test_a_sample_may_equal_a_header_of_numbers():
+    scenario("0,1\n0,1\n2,3\n")
+    assert read_frame(Path("t.csv"), Wanted({"1": frozenset()}, [])).numbers["1"].tolist() == [1, 3]
+
+
+def test_joined_files_repeat_their_header():
+    assert_reads_as_clean(scenario(CLEAN.replace("\n007,3", "\nsite,air temp,y\n007,3")))
+    scenario("g,y\na,no\ng,y\nb,yes\n")
+    for names in (None, ["g", "y"]):
+        assert read_frame(Path("t.csv"), Wanted({}, ["g"], names)).labels["g"].texts == ["a", "b"]
+
+
+@pytest.mark.parametrize("row", ["NA;1;2", '"NA,1,2"', "NA 1 2"])
+def test_a_row_in_one_cell_is_no_footer(row):
+    assert "line 8: this row is all in one cell" in refusal(scenario(f"{CLEAN}{row}\n"))
+
+
+def test_a_total_is_refused_in_a_column_that_is_not_used():
+    Path("u.csv").write_text(CLEAN + "Total,1246.125,15.751\n,,\n")
+    pd.read_csv("u.csv").to_excel("u.xlsx", index=False)
+    for name in ("u.csv", "u.xlsx"):
+        assert "line 8: this is a 'Total'" in refusal(scenario(None, [name], agent=None))
+
+
+@pytest.mark.parametrize("delimiter", ";\t ")
+def test_decimal_commas_without_a_header(delimiter):
+    scenario("1;1,5;2,5\n2;2,5;3,25\n".replace(";", delimiter))
+    read = read_frame(Path("t.csv"), Wanted({"y": frozenset()}, [], ["site", "x", "y"]))
+    assert read.numbers["y"].tolist() == [2.5, 3.25]
+
+
+@pytest.mark.parametrize(
+    ("rest", "code"), [([0, 1], -9), ([0, 1], 999), ([1, 2, 3, 4], 99), ([*range(6), 98], 99)]
+)
+def test_codes_in_a_survey(rest, code):
+    assert f"holds {code} in 2 rows" in refusal(scenario(with_ends([code, *rest, code])))
+
+
+@pytest.mark.parametrize("levels", [range(-10, 50, 10), [-80, 4, 25], [90, 95, 99], [-9, 0, 9]])
+def test_the_settings_of_an_experiment_are_no_codes(levels):
+    assert not simnet.run(scenario(with_ends([*levels] * 3))).notes
+
+
+@pytest.mark.parametrize("categorical", [[], ["air temp"]])
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float[pyarrow]", "Sparse[float32]"])
+def test_a_code_in_single_precision(dtype, categorical):
+    x = pd.Series([0, 1, -99.9, 0, 1], dtype="float32").astype(dtype)
+    table = pd.DataFrame({"site": [*"aabbb"], "air temp": x, "y": [1, 3, 50, 2, 6]})
+    given = scenario(None, table, missing=[-99.9], categorical=categorical)
+    np.testing.assert_allclose(simnet.run(given).coefficients.pooled, [1.5, 3])
+
+
+def test_a_dataframe_with_bins_and_sparse_columns_is_saved():
+    bins, y = pd.cut([1, 3, 1, 3], [0, 2, 4]), pd.arrays.SparseArray([0, 3.0, 2, 5])
+    table = pd.DataFrame({"site": [*"aabb"], "air temp": bins, "y": y, "blob": b"\xff"})
+    simnet.run(scenario(None, table, categorical="air temp"), out="out", plots=False)
+    np.testing.assert_allclose(simnet.run("out/scenario.yaml").coefficients.pooled, [1, 3])

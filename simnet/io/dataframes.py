@@ -11,7 +11,7 @@ from numpy.dtypes import StringDType
 
 from simnet.io.files import composed, read_bytes
 from simnet.io.frame import Frame, Labels, Wanted
-from simnet.io.numerals import LARGEST, column_of_numbers, decimal_mark
+from simnet.io.numerals import LARGEST, column_of_numbers, decimal_mark, written_number
 from simnet.io.sheet import Sheet, no_column, places_of
 from simnet.schema.errors import InputError
 from simnet.schema.in_memory import InMemory
@@ -51,11 +51,17 @@ def read_parquet(path: Path, wanted: Wanted) -> Frame:
 
 
 def _flat(table: Any) -> Any:
-    """A copy with a named index among its columns, and text in place of Python's objects."""
+    """A copy with a named index among its columns, and text for what Parquet might not hold."""
+    import pandas as pd
+
     levels = [name for name in table.index.names if name is not None and name not in table]
     table = table.reset_index(levels or None, drop=not levels)
-    for place in np.flatnonzero(table.dtypes == "O"):
-        table.isetitem(place, table.iloc[:, place].astype("string"))
+    for place, dtype in enumerate(table.dtypes):
+        column = table.iloc[:, place]
+        if hasattr(column, "sparse"):
+            table.isetitem(place, column := column.sparse.to_dense())
+        if dtype.kind not in "biufmM" and not isinstance(dtype, pd.StringDtype):
+            table.isetitem(place, column.map(str, na_action="ignore").astype("string"))
     return table.set_axis([composed(str(name)) for name in table.columns], axis=1).copy()
 
 
@@ -83,6 +89,9 @@ def _frame(table: Any, places: dict[str, int], wanted: Wanted, origin: str) -> F
         column = table.iloc[:, places[name]]
         if column.dtype.kind in "biuf":
             numbers[name] = column.to_numpy(float, na_value=np.nan, copy=True)
+        if column.dtype.kind == "f" and column.dtype.itemsize == 4:  # Where −99.9 is not −99.9.
+            codes = np.array([written_number(mark, ".") for mark in wanted.numeric[name]], "f4")
+            numbers[name][np.isin(numbers[name], codes)] = np.nan
         if name not in numbers or (np.abs(numbers[name]) > LARGEST).any():
             labels = _labels(column)
             texts[name] = np.array(labels.texts, StringDType())[labels.codes]
@@ -97,8 +106,9 @@ def _labels(column: Any) -> Labels:
     """A gap makes pandas hold whole numbers as floats, which a file would not."""
     codes, values = column.factorize(use_na_sentinel=False)
     whole = column.dtype.kind == "f"
+    written = values.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan) if whole else values
     texts = [
         "" if gap else str(value).removesuffix(".0") if whole else composed(str(value)).strip()
-        for value, gap in zip(values, values.isna(), strict=True)
+        for value, gap in zip(written, values.isna(), strict=True)
     ]
     return Labels.joined([Labels(texts, codes)])

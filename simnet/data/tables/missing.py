@@ -39,22 +39,30 @@ def refuse_codes(frame: Frame, column: str, values: Array) -> None:
     for end in (low, high):
         if not end or (count := np.count_nonzero(values == end)) < 2:
             continue
-        rest = values[(values > low) & (values < high)]
-        if len(rest) and _is_far(end, rest) and len(np.unique(rest)) >= _FEWEST_OTHER_VALUES:
+        if _is_far(end, values, high if end == low else low):
+            code = str(end).removesuffix(".0")
             raise frame.error(
                 np.argmax(values == end),
-                f"column {column!r} holds {end:.10g} in {count:,} rows, far from the rest, as a "
+                f"column {column!r} holds {code} in {count:,} rows, far from the rest, as a "
                 f"code for a missing value would be. If it is one, list it, as in "
-                f"`missing: [{end:.10g}]`. If it is real, set `missing: []`, or "
+                f"`missing: [{code}]`. If it is real, set `missing: []`, or "
                 f"`missing: {{{column}: []}}` among the marks of other columns.",
             )
 
 
-def _is_far(end: float, rest: Array) -> bool:
+def _is_far(end: float, values: Array, other_end: float) -> bool:
     """In ranges of the rest. Values that people choose as codes need not be as far."""
+    is_nines = bool(re.fullmatch(r"(-9|-?99)9*\.(0|9+)", str(end)))
+    # Surveys have 98 and 97, or 88 and 77, beside 99.
+    akin = [end - 1, end - 2, end / 9 * 8, end / 9 * 7] if is_nines and end > 0 else []
+    rest = values[~np.isin(values, [end, other_end, *akin]) & ~np.isnan(values)]
+    if not len(rest):
+        return False
     low, high = rest.min(), rest.max()
     gap, is_round = max(low - end, end - high), end <= -9 and end % 1 == 0
-    if is_round and low >= 0:
-        return bool(gap > 0.1 * (high - low))
-    is_nines = re.fullmatch(r"-?99+(\.9+)?", f"{end:.10g}")
-    return bool(gap > (1 if is_round or is_nines else 10) * (high - low))
+    ranges = 0.1 if is_round and low >= 0 else 1 if is_round or is_nines else 10
+    if gap <= ranges * (high - low):
+        return False
+    if len(levels := np.unique(rest)) < _FEWEST_OTHER_VALUES:
+        return is_nines and bool(gap > 5 * np.ptp([low, high, other_end]))
+    return bool(gap > 2 * np.median(np.diff(levels)))  # Or it is the next setting of a dial.
