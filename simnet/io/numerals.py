@@ -14,7 +14,7 @@ DecimalMark = Literal[".", ","]
 LARGEST = 1e100
 
 _OTHER = {".": ",", ",": "."}
-_TRUTH = {"true": "1", "false": "0"}
+TRUTH = {"true": "1", "false": "0"}
 _REMEDY = (
     "If it marks a missing value, list it in `missing`. "
     "If the column holds categories, list it in `categorical`, or for a response set `positive`."
@@ -35,7 +35,7 @@ def is_numeral(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    return is_numeral(cell) or cell.strip().lower() in _TRUTH
+    return is_numeral(cell) or cell.strip().lower() in TRUTH
 
 
 def numbers(sheet: Sheet, columns: Sequence[str], decimal: DecimalMark | None = None) -> Array:
@@ -104,11 +104,12 @@ def column_of_numbers(
 def sheet_number(sheet: Sheet, cell: str, mark: str) -> float:
     """In a workbook the mark applies only to numbers that were typed as text."""
     is_typed = sheet.delimiter != WORKBOOK or "," in cell or _GROUPED["."].fullmatch(cell)
-    return written_number(_TRUTH.get(cell.lower(), cell), mark if is_typed else ".")
+    return written_number(TRUTH.get(cell.lower(), cell), mark if is_typed else ".")
 
 
-def written_number(cell: str, mark: str) -> float:
-    """NaN if it is none."""
+def written_number(cell: str, mark: str | None = None) -> float:
+    """NaN if it is none. Unless a mark is given, any comma is the decimal one."""
+    mark = mark or ("," if "," in cell else ".")
     cell = cell.replace("−", "-")
     if _GROUPED[_OTHER[mark]].fullmatch(cell):
         cell = re.sub(f"[{_OTHER[mark]}{_SPACES}]", "", cell)

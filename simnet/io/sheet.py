@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 WORKBOOK = "xlsx"
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 END_MARK = "EOF"
 HEADER_SEARCH_ROWS = 100
 _BATCH_ROWS = 2000
@@ -138,7 +139,7 @@ class Grid:
 
     def __init__(self, path: Path, sheet: str | None = None) -> None:
         self.path = path
-        self._workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
+        self._workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
         self._cells = read_workbook(path, sheet) if self._workbook else []
         self.utf8 = b"" if self._workbook else read_utf8(path)
         self.delimiters = (WORKBOOK,) if self._workbook else DELIMITERS

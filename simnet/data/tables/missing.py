@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from simnet.io.frame import Frame, Labels
-from simnet.io.numerals import is_numeral, written_number
+from simnet.io.numerals import TRUTH, is_numeral, written_number
 from simnet.schema.base import Array
 
 ALWAYS = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL"])
@@ -15,9 +15,9 @@ _FEWEST_OTHER_VALUES = 4
 
 def meaning(text: str) -> float | str:
     """Cells that spell one number, or one truth value, in different ways are equal in this."""
-    if text.lower() in ("true", "false"):
+    if text.lower() in TRUTH:
         return text.capitalize()
-    value = written_number(text, "," if "," in text else ".") if is_numeral(text) else np.nan
+    value = written_number(text) if is_numeral(text) else np.nan
     return text if np.isnan(value) else value + 0.0
 
 

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from simnet.io.numerals import DecimalMark, is_numeral, numbers, written_number
+from simnet.io.numerals import TRUTH, DecimalMark, is_numeral, numbers, written_number
 from simnet.io.sheet import Grid, Row, plain
 from simnet.network.graphs.raw_graph import NO_VALUE, RawGraph
 from simnet.schema.errors import InputError
-
-_TRUTH = {"true": "1", "false": "0"}
 
 
 def _cells(rows: list[Row]) -> list[list[str]]:
@@ -46,11 +44,11 @@ def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
         return True
     if len(rows) < 3:
         return False
-    first, *ends = [[_TRUTH.get(c.strip().lower(), c.strip()) for c in row[:2]] for _, row in rows]
+    first, *ends = [[TRUTH.get(c.strip().lower(), c.strip()) for c in row[:2]] for _, row in rows]
     numerals = set(filter(is_numeral, {cell for pair in [first, *ends] for cell in pair}))
     if sum(cell in numerals or not cell for pair in ends for cell in pair) <= len(ends):
         return False
-    values = {written_number(cell, "," if "," in cell else ".") for cell in numerals}
+    values = {written_number(cell) for cell in numerals}
     if len(values) < 3 or any(value % 1 for value in values):
         return True
     body = rows[names is not None :]
@@ -69,7 +67,7 @@ def is_adjacency(grid: Grid, rows: list[Row]) -> bool:
 
 def _could_be_entries(names: list[str], rows: list[Row]) -> bool:
     """A symmetric table's first row equals its first column, just as names do."""
-    values = np.array([written_number(name, "," if "," in name else ".") for name in names])
+    values = np.array([written_number(name) for name in names])
     diagonal = {"".join(cells[i : i + 1]) for i, cells in enumerate(_cells(rows))}
     unordered = len(diagonal) == 1 and (np.diff(values) < 0).any()
     return bool(np.isfinite(values).all() and (unordered or (values % 1).any()))
@@ -109,8 +107,6 @@ def read_adjacency(
     sheet = grid.sheet(delimiter, iter(body), columns, len(names) + sided)
     for column in sheet.columns.values():
         column[column == ""] = "0"
-        if column[0].lower() in _TRUTH:
-            column[:] = [_TRUTH.get(cell.lower(), cell) for cell in column]
     entries = numbers(sheet, names, decimal).T
     pairs = np.argwhere(entries != 0)
     weights = {"weight": entries[entries != 0].tolist()}

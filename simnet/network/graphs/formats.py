@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from simnet.io.files import read_text
+from simnet.io.sheet import WORKBOOK_SUFFIXES
 from simnet.network.graphs.gml import read_gml
 from simnet.network.graphs.json_graphs import read_json
 from simnet.network.graphs.matrix_market import read_matrix_market
@@ -24,7 +25,6 @@ _READERS = {
     "mtx": read_matrix_market,
     "adjlist": read_adjacency_list,
 }
-_WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
 #: Formats that are read go by their value of `format`, and the others by their names.
 _SUFFIXES = {
     "graphml": "graphml graphmlz xml",
@@ -78,7 +78,7 @@ _COMMENT = re.compile(r"^[ \t]*((#|//|%).*|/\*[\s\S]*?\*/)", re.M)
 def format_of(path: Path) -> str | None:
     """None for a table, whose header and shape decide."""
     suffix = path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    if suffix in _WORKBOOKS:
+    if f".{suffix}" in WORKBOOK_SUFFIXES:
         return None
     form = next((form for form, known in _SUFFIXES.items() if suffix in known.split()), None)
     if form is None:
