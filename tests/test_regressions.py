@@ -319,6 +319,8 @@ def test_the_engines_agree_on_timed_rows(timed, kind):
             None,
         ),
         ([1.7e9 + 0.1, 1.7e9 + 7200.1, 1.7e9 + 7200.2], None),
+        ([45292.041667, 45292.125, 45292.166667], "days"),
+        ([1.7e12, 1.7e12 + 7.2e6, 1.7e12 + 7.3e6], "milliseconds"),
         (["31/03/2024 23h", "01/04/2024 01h", "01/04/2024 02h"], "%d/%m/%Y %Hh"),
         (pd.to_datetime(["2024-03-31 00:00", "2024-03-31 02:00", "2024-03-31 02:30"]), None),
     ],
@@ -334,6 +336,8 @@ def test_times_that_cannot_be_read_are_refused():
     assert 'time_format to "%Y%m%d%H%M%S"' in refusal(on(table, features=[], time="t"))
     table["t"] = ["2014-01-01", "01/02/2014"]
     assert "row 1: '01/02/2014' is not an ISO date" in refusal(on(table, features=[], time="t"))
+    table["t"] = [45292, 45292.5]
+    assert "time_format to days or to seconds" in refusal(on(table, features=[], time="t"))
     table["t"] = [0, 3600]
     assert "set step_time: 1 h" in refusal(on(table, features=[], time="t", lags={"y": 1}))
 

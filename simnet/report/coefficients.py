@@ -52,7 +52,9 @@ def shown_coefficients(record: Record) -> Shown | None:
         columns[ratio.replace("_", " ")] = _figures(table, ratio)
     if has_errors:
         columns["95% interval"] = _ranges(table, f"{ratio}_" if ratio else "")
-        columns["p"] = ["<0.0001" if p < 1e-4 else f"{p:.2g}" for p in table["p_value"]]
+        columns["p"] = [
+            "<0.0001" if p < 1e-4 else f"{p:.2g}".replace("nan", "") for p in table["p_value"]
+        ]
     columns["pooled"] = _figures(table, "pooled")
     footnote = "Standard errors are the pooled fit's: the protocol gives none." * bool(
         table["borrowed_errors"][0]
@@ -74,9 +76,9 @@ def shown_coefficients(record: Record) -> Shown | None:
 
 
 def _figures(table: Columns, column: str) -> list[str]:
-    return [f"{value:#.4g}".removesuffix(".") for value in table[column]]
+    return [f"{value:#.4g}".removesuffix(".").replace("nan", "") for value in table[column]]
 
 
 def _ranges(table: Columns, prefix: str) -> list[str]:
     ends = _figures(table, f"{prefix}low"), _figures(table, f"{prefix}high")
-    return [f"{low} to {high}" for low, high in zip(*ends, strict=True)]
+    return [low and f"{low} to {high}" for low, high in zip(*ends, strict=True)]

@@ -11,8 +11,10 @@ from simnet.schema.base import MAX_STEPS, Array
 from simnet.schema.errors import InputError
 from simnet.schema.units import LONGEST_SECONDS, NANOSECONDS, SECONDS, nanoseconds, quantity
 
-#: The `time_format` of numbers that would otherwise be taken for dates.
-IN_SECONDS = "seconds"
+#: The values of `time_format` for numbers, and the seconds in each.
+_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "days": 86400.0}
+#: Where a spreadsheet's days and Unix's milliseconds lie for recent dates.
+_USUAL_RANGES = {"days": (25_000, 55_000), "milliseconds": (5e11, 3e12)}
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?")
 _COMPACT_FORMAT = "%Y%m%d%H%M%S"
 #: Beyond so many seconds, a float no longer holds nanoseconds.
@@ -31,12 +33,12 @@ def times_of(frame: Frame, column: str, form: str | None, marks: frozenset[str])
         raise frame.error(
             labels.first_row(texts[0]),
             f"{texts[0]} looks like a date, and not like seconds. Set time_format to "
-            f'"{_COMPACT_FORMAT[: len(texts[0]) - 2]}", or else to {IN_SECONDS}.',
+            f'"{_COMPACT_FORMAT[: len(texts[0]) - 2]}", or else to seconds.',
             "time",
         )
     numbers = [value for value in values if isinstance(value, float) and value not in absent]
-    if form in (None, IN_SECONDS) and len(numbers) == len(texts):
-        seconds, tick = np.array(numbers), 1 if max(map(abs, numbers)) < _EXACT_SECONDS else 1000
+    if form in (None, *_UNITS) and len(numbers) == len(texts):
+        seconds, tick = _seconds_of_numbers(np.array(numbers), form)
     else:
         seconds, tick = _seconds_of_dates(frame, labels, texts, form), 1000
     if not (span := np.ptp(seconds)) < LONGEST_SECONDS:
@@ -45,6 +47,20 @@ def times_of(frame: Frame, column: str, form: str | None, marks: frozenset[str])
     times = np.full(len(known), -1)
     times[known] = np.rint((seconds - seconds.min()) * (NANOSECONDS // tick)).astype(int) * tick
     return times[labels.codes]
+
+
+def _seconds_of_numbers(numbers: Array, form: str | None) -> tuple[Array, int]:
+    """And the nanoseconds to which they are exact."""
+    for unit, (low, high) in _USUAL_RANGES.items() if form is None else ():
+        if low < numbers.min() and numbers.max() < high:
+            problem = (
+                f"runs from {numbers.min():.15g} to {numbers.max():.15g}, as dates in {unit} do."
+            )
+            raise InputError(f"{problem} Set time_format to {unit} or to seconds.", "time")
+    seconds = numbers * _UNITS[form or "seconds"]
+    if form == "days":
+        return seconds, NANOSECONDS
+    return seconds, 1 if np.abs(seconds).max() < _EXACT_SECONDS else 1000
 
 
 def _seconds_of_dates(frame: Frame, labels: Labels, texts: list[str], form: str | None) -> Array:
