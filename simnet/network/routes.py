@@ -29,6 +29,11 @@ class Route:
     def single(cls, topology: Topology, link: int) -> "Route":
         return cls(topology, np.array([link]), np.array([1]))
 
+    @classmethod
+    def of_all(cls, topology: Topology, shared: bool = False) -> "Route":
+        links = np.arange(topology.links)
+        return cls(topology, links, np.ones_like(links), shared=shared)
+
     @cached_property
     def index(self) -> Array | slice:
         """`links`, as a slice where they are all the links, since that needs no copy."""

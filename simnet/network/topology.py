@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import ValidationInfo
@@ -14,6 +14,9 @@ from simnet.schema.base import MAX_AGENTS, Array, Kind
 from simnet.schema.errors import InputError, listed, suggest
 from simnet.schema.in_memory import is_instance
 from simnet.schema.kernels import In3, Indices, Out3, compiles, kernel, lanes
+
+if TYPE_CHECKING:
+    from simnet.network.geography import Places
 
 MAX_LINKS = 20_000_000
 
@@ -57,6 +60,8 @@ class Topology:
     positions: Array | None = None
     notes: tuple[str, ...] = ()
     lost_one_way_links: bool = False
+    #: Where the agents really are, if that is known.
+    places: "Places | None" = None
 
     @classmethod
     def of_edges(
@@ -222,6 +227,7 @@ class Topology:
             sender=number[inside.sender],
             receiver=number[inside.receiver],
             positions=None if self.positions is None else self.positions[parts[0]],
+            places=self.places and self.places.only(parts[0]),
         ).noting(f"Kept the largest of {len(parts):,} parts, without {listed(left_out)}.")
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from simnet.network.graphs.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
+from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.network.graphs.raw_graph import RawGraph
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError

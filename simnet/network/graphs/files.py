@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 
 from simnet.io.numerals import DecimalMark, decimal_mark, sheet_number, written_number
 from simnet.io.sheet import Grid, plain
+from simnet.network.geography import Places
 from simnet.network.graphs.coordinates import (
     Coordinates,
     beyond_degrees,
@@ -19,7 +21,6 @@ from simnet.network.graphs.coordinates import (
 from simnet.network.graphs.direction import column_of_direction
 from simnet.network.graphs.edge_tables import read_table
 from simnet.network.graphs.formats import Format, format_of, read_format
-from simnet.network.graphs.geography import Places
 from simnet.network.graphs.held import GraphPath, HeldGraph
 from simnet.network.graphs.json_graphs import graph_of_json
 from simnet.network.graphs.naming import named_by, named_by_id
@@ -80,9 +81,10 @@ class GraphFile(GivenGraph):
             values["latency"] = self._latency_by_distance(raw, places, values.get("latency"), notes)
         with under("path"):
             one_way = np.broadcast_to(self._is_directed(raw, notes), len(raw.pairs))
-        return tidy(raw, one_way, values, places.map() if places else None).noting(
-            *notes, *raw.notes
-        )
+        topology = tidy(raw, one_way, values, places.map() if places else None)
+        # A bare x and y may be only a drawing's.
+        is_real = places and (places.on_earth or self.coordinates or self.km_per_second)
+        return replace(topology, places=places if is_real else None).noting(*notes, *raw.notes)
 
     def _read(self) -> RawGraph:
         named = self.columns or Columns()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import dropwhile
 from typing import Self
 
@@ -10,8 +11,8 @@ from pydantic import model_validator
 
 from simnet.io.numerals import DecimalMark, is_numeral, numbers
 from simnet.io.sheet import Grid, Sheet, plain
+from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.network.graphs.coordinates import Coordinates, beyond_degrees, check_metres
-from simnet.network.graphs.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.network.topology import GivenGraph, Topology, check_size
 from simnet.schema.base import Array, Count, FilePath, KeyedProblem, Name, Positive
 from simnet.schema.errors import InputError, under
@@ -63,23 +64,21 @@ class Positions(GivenGraph):
                 problem = "leaves no agent: the table names none of these."
                 raise InputError(problem, "only_with_data")
             names = [names[i] for i in kept.tolist()]
-            places = Places(places.coordinates[kept], places.on_earth)
+            places = places.only(kept)
         pairs = self._neighbours(places)
         values = {}
         if self.km_per_second:
             values["latency"] = places.distance(pairs) / (1000 * self.km_per_second)
         topology = Topology.of_edges(names, pairs, link_values=values, positions=places.map())
-        return topology.noting(*notes)
+        return replace(topology, places=places).noting(*notes)
 
     def _neighbours(self, places: Places) -> Array:
+        if self.radius:
+            return places.pairs_within(self.radius)
         from scipy.spatial import KDTree
 
         points = places.cartesian()
         tree, agents = KDTree(points), len(points)
-        if self.radius:
-            reach = places.chord(self.radius) * (1 + 1e-12)
-            check_size(agents, tree.count_neighbors(tree, reach) - agents)
-            return tree.query_pairs(reach, output_type="ndarray")
         count = min(self.nearest or 0, agents - 1) + 1
         check_size(agents, 2 * agents * count)
         nearest = tree.query(points, k=range(1, count + 1))[1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simnet.network.topology import check_size
 from simnet.schema.base import Array
 
 EARTH_RADIUS = 6_371_008.8
@@ -38,6 +39,18 @@ class Places:
         if not self.on_earth:
             return chord
         return 2 * EARTH_RADIUS * np.arcsin(np.minimum(1, chord / (2 * EARTH_RADIUS)))
+
+    def pairs_within(self, distance: float) -> Array:
+        """Each pair once. Places that are unknown are near to none."""
+        from scipy.spatial import KDTree
+
+        known = np.flatnonzero(~np.isnan(self.coordinates).any(axis=1))
+        tree, reach = KDTree(self.cartesian()[known]), self.chord(distance) * (1 + 1e-12)
+        check_size(len(known), tree.count_neighbors(tree, reach) - len(known))
+        return known[tree.query_pairs(reach, output_type="ndarray")]
+
+    def only(self, kept: Array) -> "Places":
+        return Places(self.coordinates[kept], self.on_earth)
 
     def map(self) -> Array:
         """Coordinates for drawing, true to shape near the middle."""
