@@ -32,6 +32,8 @@ BITS_PER_SECOND = {
 BYTES = {"B": "1", "kB": "1e3", "MB": "1e6", "GB": "1e9"}
 METRES = {"m": "1", "km": "1000"}
 JOULES = {"nJ": "1e-9", "uJ": "1e-6", "µJ": "1e-6", "μJ": "1e-6", "mJ": "1e-3", "J": "1"}
+JOULES |= {"kJ": "1e3", "Wh": "3600"}
+AMPERES = {"nA": "1e-9", "uA": "1e-6", "µA": "1e-6", "μA": "1e-6", "mA": "1e-3", "A": "1"}
 SHARES = {"%": "0.01"}
 
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*(\S*)\s*")
@@ -58,6 +60,9 @@ PositiveSeconds = Annotated[float, Field(ge=1e-9, le=LONGEST_SECONDS), *_in(SECO
 BitsPerSecond = Annotated[float, Field(ge=1e-3), *_in(BITS_PER_SECOND)]
 Metres = Annotated[float, Field(gt=0), *_in(METRES)]
 Joules = Annotated[float, Field(ge=0, le=1e9), *_in(JOULES)]
+Amperes = Annotated[float, Field(ge=0, le=1000), *_in(AMPERES)]
+Volts = Annotated[float, Field(gt=0, le=1000), *_in({"V": "1"})]
+Tolerance = Annotated[float, Field(ge=0, le=0.1), *_in({"ppm": "1e-6"} | SHARES)]
 Share = Annotated[float, Field(ge=0, le=1), *_in(SHARES)]
 
 
