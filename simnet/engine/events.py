@@ -5,7 +5,7 @@ over at one instant go on the air together, and a listener is woken once, when t
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,11 @@ class _Operation:
         self.spoken: list[Array] = []
         self.silent: list[Array] = []
 
+    @cached_property
+    def said(self) -> Array:
+        """Where windows are placed whole: which links have been handed over, and which talk."""
+        return np.zeros((2, len(self.route.links), 1), bool)
+
 
 class Exchange:
     """What the agents of one simpy environment share."""
@@ -52,6 +57,8 @@ class Exchange:
         #: Those that some agents have yet to join.
         self.operations: dict[int, _Operation] = {}
         self.spoken_in: dict[int, _Operation] = {}
+        #: The windows that have yet to be placed, in order.
+        self.windows: deque[tuple[_Operation, slice]] = deque()
 
     def speak(self, operation: _Operation, links: Any, talks: bool) -> None:
         if not self.spoken_in:
@@ -61,14 +68,25 @@ class Exchange:
         if not talks:
             operation.silent.append(links)
 
-    def flush(self, _: object = None) -> None:
-        now, alarms = int(self.env.now), {}
+    def _ready_to_place(self) -> Iterator[tuple[_Operation, Array | slice, Array | None]]:
+        """All senders of a window have spoken by the time that it opens."""
         for _, operation in sorted(self.spoken_in.items()):
-            assert operation.sent
             part, talks = np.concatenate(operation.spoken), None
             if operation.silent:
                 talks = ~np.isin(part, np.concatenate(operation.silent))[:, None]
             operation.spoken, operation.silent = [], []
+            if self.air.network.table.in_windows:
+                operation.said[0, part], operation.said[1, part] = True, talks is None or talks
+            else:
+                yield operation, part, talks
+        while self.windows and self.windows[0][0].said[0, self.windows[0][1]].all():
+            operation, level = self.windows.popleft()
+            yield operation, level, None if (talk := operation.said[1, level]).all() else talk
+
+    def flush(self, _: object = None) -> None:
+        now, alarms = int(self.env.now), {}
+        for operation, part, talks in self._ready_to_place():
+            assert operation.sent
             times = self.air.transmit(operation.sent, part, np.array(now), talks).ravel().tolist()
             check_time(max(times))
             awaited, known = operation.awaited, operation.known
@@ -115,6 +133,8 @@ class EventTransport(SimulatedTransport, Mailbox):
             operation.sent = self.air.open(framing, self.step, self.due, self.checkpoint)
             operation.board = np.empty((len(operation.known), layout.count * self._replicates))
             operation.layout = layout
+            if self.air.network.table.in_windows:
+                self._exchange.windows.extend((operation, hop.incoming) for hop in route.hops)
         elif layout and layout.size != operation.layout.size:
             raise ProtocolError("All agents must send values of one shape in an operation.")
         self._operation = operation

@@ -1,16 +1,21 @@
 """The state of all links in some replicates, and the log of what went over them."""
 
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simnet.network.channel import Channel, Fate
+from simnet.network.channel import Attempts, Channel, Fate
 from simnet.network.conditions import Conditions
 from simnet.network.framing import Framing
 from simnet.network.network import Network
 from simnet.schema.base import Array
 from simnet.schema.errors import ProtocolError, SimnetError
+from simnet.schema.randomness import Purpose, stream_keys
 from simnet.schema.units import NEVER
+
+if TYPE_CHECKING:
+    from simnet.network.media.windows import Window
 
 #: Lone messages are numbered from here, clear of the collective operations.
 _FIRST_LONE = 2**34
@@ -30,7 +35,9 @@ class Transmissions:
         width: int,
         step: int,
         checkpoint: int,
-        begins: int | None,
+        begins: Array | int | None,
+        number: Array | int = 0,
+        only: Array | None = None,
     ) -> None:
         self.framing, self.fate, self.step, self.checkpoint = framing, fate, step, checkpoint
         #: The deadline of level k is k timeouts after this, if there are deadlines.
@@ -39,6 +46,11 @@ class Transmissions:
         self.arrival = np.empty_like(self.start)
         self.active: Array | None = None
         self.blocked: Array | None = None
+        #: The operation's number in each replicate, and the replicates that take part, or None.
+        self.number, self.only = number, only
+        #: What a medium with windows adds: those, and on a contended one each attempt's course.
+        self.windows: list[Window] = []
+        self.attempts: Attempts | None = None
 
     def silence(self, part: Array | slice, where: Array) -> None:
         self.active = np.ones(self.start.shape, bool) if self.active is None else self.active
@@ -61,13 +73,16 @@ class Air:
         log: Callable[[Transmissions], None],
     ) -> None:
         self.network, self.log, self._width = network, log, width
-        self._channel = Channel(network.table, seed, replicates)
+        self.channel = Channel(network.table, seed, replicates)
         self._medium = network.table.link.medium
+        if self._medium.contended:
+            #: For the medium's own chance, (1, replicates).
+            self.keys = stream_keys(seed, Purpose.MEDIUM, 1, replicates)
         self.conditions = Conditions(network.faults, seed, replicates) if network.faults else None
         #: When each transmitter is next free.
         self.free: Array = np.zeros((network.table.queue.max(initial=0) + 1, width), np.int64)
         #: The last deadline so far, which all agents can work out without talking.
-        self.deadline = 0
+        self.deadline: Array | int = 0
         self._opened: Array | int = 0
 
     def open(
@@ -87,19 +102,29 @@ class Air:
     ) -> Iterator[Transmissions]:
         """Likewise for several in a row, whose fates are cheaper in bulk."""
         stride = 1 if only is None else only[0].astype(int)
-        for fate in self._channel.fates(framing, self._opened, stride, rounds):
-            self._opened, begins = self._opened + stride, None
-            if self.network.has_deadlines:
-                begins = max(self.deadline, due)
-                self.deadline = begins + framing.route.depth * framing.timeout
-                check_time(self.deadline)
-            yield Transmissions(framing, fate, self._width, step, checkpoint, begins)
+        fates = self.channel.fates(framing, self._opened, stride, rounds)
+        if self._medium.contended:
+            fates = (_undecided(framing, self._width) for _ in range(rounds))
+        for fate in fates:
+            number, self._opened = self._opened, self._opened + stride
+            begins = self._begin(framing, due, only)
+            yield Transmissions(framing, fate, self._width, step, checkpoint, begins, number, only)
+
+    def _begin(self, framing: Framing, due: int, only: Array | None) -> Array | int | None:
+        """The operation's nominal start, if it has deadlines or windows."""
+        if not (self.network.has_deadlines or self.network.table.in_windows):
+            return None
+        length, last = framing.route.depth * framing.timeout, self.deadline
+        check_time(length + max(due, last if isinstance(last, int) else int(last.max())))
+        begins = max(last, due) if isinstance(last, int) else np.maximum(last, due)
+        self.deadline = begins + length if only is None else np.where(only, begins + length, last)
+        return begins
 
     def open_lone(
         self, framing: Framing, numbers: Array, checkpoint: int, where: Array | None = None
     ) -> Transmissions:
         """Messages outside any operation, with these `numbers` on their links, `where` given."""
-        fate = self._channel.fate_where(framing, _FIRST_LONE + numbers, where)
+        fate = self.channel.fate_where(framing, _FIRST_LONE + numbers, where)
         return Transmissions(framing, fate, self._width, 0, checkpoint, None)
 
     def transmit(
@@ -134,6 +159,13 @@ class Air:
             arrival = np.maximum(known, late, out=late)
         sent.arrival[part] = arrival
         return known
+
+
+def _undecided(framing: Framing, width: int) -> Fate:
+    sent, heard = np.zeros(
+        (2, len(framing.payload), framing.attempts, len(framing.queue), width), bool
+    )
+    return Fate(sent, heard, framing.longest, framing.longest)
 
 
 def _withheld(sent: Transmissions, part: Array | slice, talks: Array | None) -> bool:

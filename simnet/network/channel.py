@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +30,34 @@ class Fate:
     delay: Array
 
 
+#: What became of an attempt, for one receiver. The last two were heard.
+UNSENT, NO_ACCESS, COLLIDED, LOST, HEARD, ANSWERED = range(6)
+OUTCOMES = ("unsent", "no access", "collided", "lost", "heard", "acknowledged")
+
+
+class Attempts(NamedTuple):
+    """Where frames compete. Arrays are (frames, attempts, links, replicates).
+
+    An attempt begins to back off at `waited_from`, and goes on the air or fails at `start`.
+    """
+
+    outcome: Array
+    waited_from: Array
+    start: Array
+
+
 def position(message: int | Array, frame: int, attempt: int, purpose: int) -> int | Array:
     """Where in a link's random stream a draw sits; `message` counts from 0 on that link."""
     return (((message << 20) + frame) << 8) + (attempt << 2) + purpose
+
+
+def _next_risk(loss: Array, burst: float | None) -> tuple[Array, Array]:
+    if not burst:
+        return loss, loss
+    with np.errstate(divide="ignore"):
+        # A very lossy link cannot have short bursts; it gets the shortest it can.
+        length = np.maximum(burst, loss / (1 - loss))
+    return np.minimum(1, loss / np.maximum(burst * (1 - loss), 1e-300)), 1 - 1 / length
 
 
 class Channel:
@@ -46,13 +72,15 @@ class Channel:
     def __init__(self, table: LinkTable, seed: int, replicates: range) -> None:
         self._table = table
         self._certain: dict[Framing, Fate] = {}
-        if not table.random:
+        if not (table.random or table.link.medium.contended):
             return
         self._keys = stream_keys(seed, Purpose.LINKS, table.topology.links, replicates)
         reverse = table.topology.reverse
-        self._loss = table.loss, np.where(reverse[:, None] < 0, 1, table.loss[reverse])
+        losses = table.loss, np.where(reverse[:, None] < 0, 1, table.loss[reverse])
+        #: For frames and for acknowledgements: the risk after one has passed, and after a loss.
+        self.next_risk = [_next_risk(loss, table.link.burst) for loss in losses]
         #: The chance that a link's next frame, and its next acknowledgement, is lost.
-        self._risk = [loss + np.zeros(self._keys.shape) for loss in self._loss]
+        self.risk = [loss + np.zeros(self._keys.shape) for loss in losses]
 
     def fate(self, framing: Framing, message: int | Array) -> Fate:
         """The fate of the message with this number. Bursts need the numbers in rising order."""
@@ -82,8 +110,8 @@ class Channel:
         """Likewise. Bursts stand still except `where` (all links, replicates) a message is sent."""
         if where is None or not (self._table.lossy and self._table.link.burst):
             return self.fate(framing, message)
-        before, fate = [each.copy() for each in self._risk], self.fate(framing, message)
-        self._risk = [np.where(where, *each) for each in zip(self._risk, before, strict=True)]
+        before, fate = [each.copy() for each in self.risk], self.fate(framing, message)
+        self.risk = [np.where(where, *each) for each in zip(self.risk, before, strict=True)]
         return fate
 
     def _draw(self, framing: Framing, message: int | Array) -> Fate:
@@ -95,9 +123,7 @@ class Channel:
         hold: Array = np.zeros((len(keys), 1), np.int64)
         delay = arrival = hold
         for frame, (slot, flight) in enumerate(zip(framing.slot, framing.flight, strict=True)):
-            if table.jitter:
-                survival = 1 - uniform(keys, position(message, frame, 0, DELAY))
-                flight = flight + np.rint(-table.jitter * np.log(survival)).astype(np.int64)
+            flight = flight + self.jitter(links, message, frame) if table.jitter else flight
             trying = np.ones(shape, bool)
             for attempt in range(framing.attempts):
                 at = position(message, frame, attempt, FRAME)
@@ -114,19 +140,18 @@ class Channel:
             delay = np.maximum(delay, arrival) if frame else arrival
         return Fate(sent, heard, hold, delay)
 
+    def jitter(self, links: Array | slice, message: int | Array, frame: int) -> Array:
+        survival = 1 - uniform(self._keys[links], position(message, frame, 0, DELAY))
+        return np.rint(-self._table.jitter * np.log(survival)).astype(np.int64)
+
     def _passes(
         self, tried: Array, keys: Array, links: Array | slice, at: int | Array, way: int
     ) -> Array:
         if not self._table.lossy:
             return tried
-        risk, burst = self._risk[way][links], self._table.link.burst
+        risk, burst = self.risk[way][links], self._table.link.burst
         passed = uniform(keys, at) >= risk
         if burst:
-            loss = self._loss[way][links]
-            with np.errstate(divide="ignore"):
-                # A very lossy link cannot have short bursts; it gets the shortest it can.
-                length = np.maximum(burst, loss / (1 - loss))
-            onset = np.minimum(1, loss / np.maximum(burst * (1 - loss), 1e-300))
-            following = np.where(passed, onset, 1 - 1 / length)
-            self._risk[way][links] = np.where(tried, following, risk)
+            following = np.where(passed, *(each[links] for each in self.next_risk[way]))
+            self.risk[way][links] = np.where(tried, following, risk)
         return tried & passed

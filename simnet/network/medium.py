@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from simnet.schema.base import Array, Kind
+from simnet.schema.units import nanoseconds
 
 if TYPE_CHECKING:
     from simnet.network.air import Air, Transmissions
+    from simnet.network.framing import Framing
 
 
 class Medium(Kind):
@@ -20,12 +22,21 @@ class Medium(Kind):
     loses: ClassVar[bool] = False
     #: Whether a message may wait for more than its own link, which no default timeout allows for.
     waits: ClassVar[bool] = True
+    #: Whether each round owns a window of time, and is placed whole; see `media/windows.py`.
+    windowed: ClassVar[bool] = False
+    #: Whether frames compete, so that the medium itself decides the fate of each.
+    contended: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         """What a parent declares of its `transmit` does not hold for another."""
         super().__init_subclass__(**options)
         if "transmit" in vars(cls):
             cls.repeats, cls.waits = vars(cls).get("repeats", False), vars(cls).get("waits", True)
+
+    def timeout(self, framing: "Framing") -> int:
+        """The nanoseconds from one deadline to the next."""
+        given = framing.table.link.timeout
+        return framing.patience if given is None else nanoseconds(given)
 
     @abstractmethod
     def transmit(

@@ -8,7 +8,7 @@ from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
 from simnet.network.powers import WeightPowers
 from simnet.network.routes import Route
-from simnet.network.spanning_tree import SpanningTree, centre
+from simnet.network.spanning_tree import SpanningTree, spanning_tree
 from simnet.network.topology import Topology
 from simnet.network.weights import Weights
 from simnet.schema.errors import InputError, ProtocolError
@@ -21,13 +21,19 @@ class Network:
         self.table, self.faults, self._weights, self._root = table, faults, weights, root
         self.topology: Topology = table.topology
         link = table.link
-        #: Deadlines apply throughout a run that has any loss or fault, and otherwise never.
-        self.has_deadlines = table.lossy or link.medium.loses or faults is not None
+        self.has_deadlines = table.can_lose
         if self.has_deadlines and link.medium.waits and link.timeout is None:
             problem = f"is missing. The default does not allow for the waits of {link.medium.kind}."
             raise InputError(problem, "link", "timeout")
-        self.random = table.random or bool(faults and faults.churns)
+        self.random = table.random or link.medium.contended or bool(faults and faults.churns)
         self._framings: dict[tuple[Route, int], Framing] = {}
+
+    @property
+    def reliable_links(self) -> str:
+        """In words, for what needs them."""
+        medium = self.table.link.medium
+        remedy = f" ({medium.kind} loses frames, and link.medium: scheduled does not)"
+        return "links without loss or faults" + remedy * medium.contended
 
     @property
     def weights(self) -> Weights:
@@ -45,13 +51,11 @@ class Network:
     def tree(self) -> SpanningTree:
         if np.any(self.topology.reverse < 0):
             raise ProtocolError("A tree needs two-way links, and this graph has one-way ones.")
-        root = centre(self.topology) if self._root is None else self._root
-        return SpanningTree(root, *self.topology.search(root))
+        return spanning_tree(self.topology, self.table.loss[:, 0], self._root)
 
     @cached_property
     def everywhere(self) -> Route:
-        links = np.arange(self.topology.links)
-        return Route(self.topology, links, np.ones_like(links), shared=self.table.link.broadcast)
+        return Route.of_all(self.topology, self.table.link.broadcast)
 
     @cached_property
     def up(self) -> Route:
