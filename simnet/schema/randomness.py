@@ -19,6 +19,7 @@ class Purpose(IntEnum):
     DRIFT = 6
     SHUFFLE = 7
     SEARCH = 8
+    MEDIUM = 9
 
 
 def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:
@@ -65,6 +66,13 @@ def uniform(keys: Array, position: int | Array) -> Array:
     numbers = np.empty(states.shape)
     _as_uniform(states.ravel(), numbers.ravel())
     return numbers
+
+
+@inlined
+def next_uniform(state: Array) -> float:
+    """The next number of the stream whose key is `state[0]`, for a loop that needs them in turn."""
+    state[0] += _GAMMA
+    return float(np.int64(_scramble(state[0]) >> np.uint64(11))) * 2.0**-53
 
 
 @kernel
