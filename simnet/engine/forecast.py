@@ -10,9 +10,11 @@ from simnet.agent.experiment import Experiment
 from simnet.agent.protocol import Protocol, Scheduled
 from simnet.agent.world import World
 from simnet.engine.run import advance, start
-from simnet.network.framing import Framing
+from simnet.estimation.packing import packed_size
+from simnet.network.framing import Framing, LinkTable
 from simnet.network.network import Network
 from simnet.schema.errors import InputError
+from simnet.schema.kernels import compiling
 from simnet.schema.units import NANOSECONDS
 
 #: The most rounds that are simulated, and the fewest that a large problem is cut down to.
@@ -21,6 +23,8 @@ _MOST_ROUNDS, _FEWEST_ROUNDS = 100, 12
 _MESSAGES, _NUMBERS = 100_000, 100_000_000
 #: Rows for each parameter that let workers find their fits quickly.
 _ROWS_TO_FIT = 20
+_WORTH_COMPILING = 0.7
+_OF_THE_WHOLE_RUN = ("sleep_joules", "joules_worst", "battery_days")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Forecast:
 
 def forecast(world: World, network: Network, protocol: Protocol) -> Forecast:
     """Runs two phases of one replicate, and takes all later phases to be like the second."""
-    count = protocol.phase_count(world.steps)
+    count, sampling = protocol.phase_count(world.steps), world.steps * world.step_time
     due = [step * world.step_time for step in _first_phases(world, protocol) or [0]]
     if not protocol.uses_masks():  # Its traffic does not depend on the data, so few samples do.
         world, protocol = _with_few_samples(world, network, protocol)
@@ -52,7 +56,22 @@ def forecast(world: World, network: Network, protocol: Protocol) -> Forecast:
         proviso = "if it needs all its rounds" * (protocol.uses_masks() and goes_on)
     lasts, pace = figures.pop("lasts"), figures.pop("pace")
     last = due[0] + (count - 1) * max(due[-1] - due[0], pace) + lasts
+    if network.table.always_listens:
+        figures["joules"] += _listening(network.table, max(sampling, last) / NANOSECONDS)
     return Forecast(count, figures, lasts / NANOSECONDS, last / NANOSECONDS, proviso)
+
+
+def _listening(table: LinkTable, seconds: float) -> float:
+    return (table.link.voltage or 0) * table.link.listen_current * table.topology.agents * seconds
+
+
+def contention_seconds(experiment: Experiment) -> float:
+    """About how long a replicate's frames take to compete, if that loop is not compiled."""
+    table, world = experiment.network.table, experiment.world
+    if not table.link.medium.contended:
+        return 0
+    rounds = experiment.protocol.phase_count(world.steps) * (experiment.needs.rounds or 2)
+    return 2e-4 * rounds * table.topology.links * table.frames(8 * packed_size(*world.model.shape))
 
 
 def first_messages(world: World, network: Network, protocol: Protocol) -> Collection[Framing]:
@@ -83,6 +102,10 @@ def _with_few_samples(world: World, network: Network, protocol: Protocol) -> tup
         at_once = {"period": 1, "start": None, "growth": 1, "stop": count}
         # A second phase that is due at once shows how fast phases can follow each other.
         step_time = 1 if not network.has_deadlines else world.step_time
+        if network.table.in_windows:  # A radio's guard time follows the gap, so that is the mean.
+            phases = protocol.phases(world.steps)
+            last = max(phases[-1:] if isinstance(phases, range) else phases)
+            step_time = last * world.step_time // protocol.phase_count(world.steps)
         world = world.cut_to(count, step_time)
         return world, protocol.model_copy(update=at_once)
     return world, protocol
@@ -148,22 +171,30 @@ class _Rehearsal:
         firsts = _first_phases(world, protocol)
         experiment = Experiment(world, network, protocol, (*firsts, world.steps), "batched")
         (simulation,) = start([experiment], range(1))
+        is_long = contention_seconds(experiment) * len(
+            firsts
+        ) > _WORTH_COMPILING * protocol.phase_count(world.steps)
+        by_the_clock = network.has_deadlines or network.table.in_windows
         transport, done, ends = simulation.everyone, 0, []
         for step in firsts:
             try:
-                with np.errstate(over="ignore", invalid="ignore"):
+                with np.errstate(over="ignore", invalid="ignore"), compiling(is_long):
                     advance([simulation], done, step)
             except InputError as error:  # simpy raises a copy, which lacks the key.
                 raise (error.__cause__ or error) from None
-            deadline = max(transport.air.deadline, transport.due)
-            ends.append(deadline if network.has_deadlines else transport.clocks()[2])
+            deadline = max(int(np.max(transport.air.deadline)), transport.due)
+            ends.append(deadline if by_the_clock else transport.clocks()[2])
             done = step
-        simulation.ledger.close()
+        simulation.ledger.close(simulation.recorder.finished)
+        self._table = network.table
         self._ledger, self.framings = simulation.ledger, transport.framings
         lasts = ends[0] - firsts[0] * world.step_time if firsts else 0
-        pace = ends[-1] - ends[0] if firsts and not network.has_deadlines else lasts
+        pace = ends[-1] - ends[0] if firsts and not by_the_clock else lasts
         self.times = {"lasts": lasts, "pace": pace}
 
     def figures(self, checkpoint: int) -> dict[str, float]:
         """The traffic up to a checkpoint."""
-        return {name: total.item() for name, total in self._ledger.by_replicate(checkpoint).items()}
+        totals = {name: each.item() for name, each in self._ledger.by_replicate(checkpoint).items()}
+        if self._table.always_listens:  # That goes by the run's length, and is added apart.
+            totals["joules"] -= _listening(self._table, self._ledger.length[checkpoint].item())
+        return {name: total for name, total in totals.items() if name not in _OF_THE_WHOLE_RUN}

@@ -1,15 +1,18 @@
-"""The one place where traffic is counted and priced."""
+"""The one place where traffic is counted."""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 import numpy as np
 
 from simnet.agent.experiment import Experiment
-from simnet.engine.traffic import COUNTERS, Stack, Totals
+from simnet.engine.meter import Meter
+from simnet.engine.prices import Use, traffic
+from simnet.engine.trace import Trace
+from simnet.engine.traffic import Stack, Totals, counters_of
 from simnet.network.air import Transmissions
-from simnet.network.framing import Framing, LinkTable
+from simnet.network.framing import Framing
 from simnet.network.lone import Posted
 from simnet.schema.base import Array
 from simnet.schema.units import NANOSECONDS
@@ -37,20 +40,29 @@ class Ledger:
 
     def __init__(self, experiment: Experiment, replicates: int) -> None:
         self._table, self._boundaries = experiment.network.table, experiment.world.boundaries
-        self._replicates, self._step_time = replicates, experiment.world.step_time
+        self._replicates, self._names = replicates, counters_of(self._table)
+        self._last_sample = experiment.world.steps * experiment.world.step_time
         self._boundary_array = np.array(self._boundaries)
-        checkpoints, counters = experiment.checkpoints, (len(DIRECTIONS), len(COUNTERS))
+        checkpoints, counters = experiment.checkpoints, (len(DIRECTIONS), len(self._names))
         self._over_time = np.zeros((checkpoints, len(self._boundaries) + 1, *counters))
         self._by_replicate = np.zeros((checkpoints, replicates, *counters))
-        self._by_link = np.zeros((checkpoints, len(COUNTERS), experiment.network.topology.links))
-        self.landed = np.zeros((checkpoints, replicates), np.int64)
+        self._by_link = np.zeros((checkpoints, len(self._names), experiment.network.topology.links))
+        self._landed = np.zeros((checkpoints, replicates), np.int64)
         self._waiting: dict[tuple[Framing, int, int, int], list[Transmissions]] = defaultdict(list)
         self._lone: dict[tuple[int, int], list[Posted]] = defaultdict(list)
         self._lone_attempts = 0
         self._repeats: dict[tuple[Totals, int], list[int]] = defaultdict(list)
-        self._trace: list[tuple[int, dict[str, Array]]] | None = [] if experiment.trace else None
+        self._trace = Trace(experiment.world.step_time) if experiment.trace else None
+        self._meter = Meter(experiment, replicates) if self._table.metered else None
+        #: Once closed: the seconds that each run took, (checkpoints, replicates).
+        self.length: Array = np.empty(0)
 
     def add(self, replicates: slice, sent: Transmissions) -> None:
+        if self._meter and sent.windows:
+            self._meter.add_windows(replicates, sent)
+            closes = sent.windows[-1].opens[0] + sent.framing.timeout
+            landed = self._landed[sent.checkpoint, replicates]
+            np.maximum(landed, closes if sent.only is None else closes * sent.only[0], out=landed)
         key = sent.framing, sent.checkpoint, replicates.start, replicates.stop
         waiting = self._waiting[key]
         if len(waiting) * sent.start.size > _LARGE_STACK and waiting[-1].step != sent.step:
@@ -88,15 +100,16 @@ class Ledger:
         for first in range(0, len(cut), _STACKED_ROUNDS):
             some = posted.only(cut[first : first + _STACKED_ROUNDS])
             self._place(stacked(some), [0], checkpoint, slice(1, 2))  # As one that has no trace.
+        if self._meter:
+            self._meter.add_traffic(checkpoint, posted.link, posted.replicate, stack.by_link(1))
         for counter, counts in enumerate(stack.by_link(1)):
             np.add.at(self._over_time[checkpoint, :, peer, counter], record, counts * whole)
             np.add.at(self._by_replicate[checkpoint, :, peer, counter], posted.replicate, counts)
             np.add.at(self._by_link[checkpoint, counter], posted.link, counts)
         landed = np.where(stack.delivered.ravel(), posted.arrival, 0)
-        np.maximum.at(self.landed[checkpoint], posted.replicate, landed)
+        np.maximum.at(self._landed[checkpoint], posted.replicate, landed)
         if self._trace is not None:
-            rows = _trace_rows(stack, 0, self._step_time, self._table) | {"step": posted.step}
-            self._trace.append((checkpoint, {k: v[posted.replicate == 0] for k, v in rows.items()}))
+            self._trace.add_lone(stack, posted.step, posted.replicate == 0, checkpoint)
 
     def needs_times(self, totals: Totals, offset: int) -> bool:
         """Whether it takes a whole `Stack` to place these."""
@@ -111,7 +124,8 @@ class Ledger:
         if len(offsets) == _MOST_REPEATS:
             self._settle_repeats(stack, checkpoint)
 
-    def close(self) -> None:
+    def close(self, finished: Array) -> None:
+        """`finished` says when the last estimate came, (checkpoints, replicates)."""
         self._settle_lone()
         for key in list(self._waiting):
             self._settle(key)
@@ -120,7 +134,10 @@ class Ledger:
         for counters in (self._over_time, self._by_replicate, self._by_link):
             np.cumsum(counters, axis=0, out=counters)
         np.cumsum(self._over_time, axis=1, out=self._over_time)
-        np.maximum.accumulate(self.landed, axis=0, out=self.landed)
+        ended = np.maximum(np.maximum.accumulate(self._landed, axis=0), finished)
+        self.length = np.maximum(ended, self._last_sample) / NANOSECONDS
+        if self._meter:
+            self._meter.close()
 
     def _settle_repeats(self, stack: Totals, checkpoint: int) -> None:
         offsets, everyone = self._repeats.pop((stack, checkpoint)), slice(0, self._replicates)
@@ -149,8 +166,7 @@ class Ledger:
             ending_in[last] = ending_in.get(last, 0) + 1
             if self._trace is not None and replicates.start == 0:
                 assert isinstance(stack, Stack)
-                rows = _trace_rows(stack, offset, self._step_time, self._table)
-                self._trace.append((checkpoint, rows))
+                self._trace.add(stack, offset, checkpoint)
         for record, times in ending_in.items():
             bins[record] += stack.total * (share * times)
 
@@ -161,90 +177,63 @@ class Ledger:
         direction = DIRECTIONS.index(route.direction)
         self._by_replicate[checkpoint, replicates, direction] += times * stack.by_replicate.T
         self._by_link[checkpoint][:, route.index] += stack.by_link(times * share // stack.width)
-        landed = self.landed[checkpoint, replicates]
+        landed = self._landed[checkpoint, replicates]
         np.maximum(landed, offset + stack.landed, out=landed)
+        if self._meter:
+            columns = np.arange(replicates.start, replicates.stop)
+            self._meter.add_traffic(
+                checkpoint, route.links[:, None], columns, times * stack.in_full()
+            )
 
     def over_time(self, checkpoint: int) -> dict[str, Array]:
         """Cumulative columns at each record and at the end, summed over replicates."""
-        return self._columns(self._over_time[checkpoint])
+        columns = self._columns(counters := self._over_time[checkpoint])
+        if self._meter:
+            counts = self._named(counters.sum(axis=1).T)
+            use = Use.of(counts, counts, self._table)
+            columns["joules"] = self._meter.joules_over_time(
+                checkpoint, use, self.length[checkpoint]
+            )
+        return columns
 
     def by_replicate(self, checkpoint: int) -> dict[str, Array]:
-        return self._columns(self._by_replicate[checkpoint])
+        columns = self._columns(self._by_replicate[checkpoint])
+        if self._meter:
+            columns |= self._meter.by_replicate(checkpoint, self.length[checkpoint])
+        return columns
 
     def by_link(self, checkpoint: int) -> Array:
         """Bytes on each link, summed over replicates."""
-        counts = dict(zip(COUNTERS, self._by_link[checkpoint], strict=True))
-        return _price(counts, counts, self._table)["bytes"]
+        counts = self._named(self._by_link[checkpoint])
+        return traffic(counts, counts, self._table)["bytes"]
 
     def by_agent(self, checkpoint: int) -> dict[str, Array]:
-        """What each agent transmitted and received, summed over replicates."""
+        """What each agent transmitted, received and spent, summed over replicates."""
         topology = self._table.topology
-        sides = [
-            {
-                name: np.bincount(end, counter, topology.agents)
-                for name, counter in zip(COUNTERS, self._by_link[checkpoint], strict=True)
-            }
+        out, into = (
+            self._named(
+                [np.bincount(end, each, topology.agents) for each in self._by_link[checkpoint]]
+            )
             for end in (topology.sender, topology.receiver)
-        ]
-        return _price(sides[0], sides[1], self._table)
+        )
+        columns = traffic(out, into, self._table)
+        if self._meter:
+            own = self._meter.by_agent(checkpoint, self.length[checkpoint])
+            columns |= {name: each.sum(axis=1) for name, each in own.items()}
+        return columns
 
-    def trace(self, checkpoint: int) -> dict[str, Array] | None:
-        """Every message of the first replicate, in the order of sending."""
-        if self._trace is None:
-            return None
-        names = ("sender", "receiver", "bytes", "sent", "arrived", "step")
-        stacks = [rows for first_checkpoint, rows in self._trace if first_checkpoint <= checkpoint]
-        rows = {n: np.concatenate([np.empty(0, int), *(b[n] for b in stacks)]) for n in names}
-        order = np.lexsort((rows["arrived"], rows["receiver"], rows["sender"], rows["sent"]))
-        return {name: column[order] for name, column in rows.items()}
+    def trace(self, checkpoint: int) -> dict[str, Array]:
+        return self._trace.tables(checkpoint) if self._trace else {}
+
+    def _named(self, counters: Iterable[Array]) -> dict[str, Array]:
+        return dict(zip(self._names, counters, strict=True))
 
     def _columns(self, counters: Array) -> dict[str, Array]:
         def priced(chosen: Array) -> dict[str, Array]:
-            counts = dict(zip(COUNTERS, chosen.T, strict=True))
-            return _price(counts, counts, self._table)
+            counts = self._named(chosen.T)
+            return traffic(counts, counts, self._table)
 
         columns = priced(counters.sum(axis=1))
         for direction in (1, 2):
             columns[f"{DIRECTIONS[direction]}_bytes"] = priced(counters[:, direction])["bytes"]
         return columns
-
-
-def _price(
-    out: Mapping[str, Array], into: Mapping[str, Array], table: LinkTable
-) -> dict[str, Array]:
-    """The traffic columns of someone with these counters on outgoing and incoming links."""
-    link = table.link
-    header = out["frames"] * link.header_bytes
-    acknowledgements = into["acks"] * table.ack_bytes
-    sent = out["payload"] + header + acknowledgements
-    heard = into["payload_heard"] + into["frames_heard"] * link.header_bytes
-    heard = heard + out["acks"] * table.ack_bytes
-    return {
-        "messages": out["messages"],
-        "frames": out["frames"],
-        "bytes": sent,
-        "cost": link.cost_per_message * out["messages"] + link.cost_per_byte * sent,
-        "joules": link.joules_per_byte_sent * sent
-        + link.joules_per_byte_received * heard
-        + link.joules_per_frame * out["frames"],
-        "delivered": into["delivered"],
-        "dropped": into["dropped"],
-        "payload_bytes": out["payload"],
-        "header_bytes": header,
-        "ack_bytes": acknowledgements,
-        "acks": into["acks"],
-    }
-
-
-def _trace_rows(stack: Stack, offset: int, step_time: int, table: LinkTable) -> dict[str, Array]:
-    route, active = stack.framing.route, stack.active[..., 0]
-    turn, link = np.nonzero(active)
-    arrived = np.where(stack.delivered, (stack.arrival + offset) / NANOSECONDS, np.nan)
-    return {
-        "sender": route.sender[link],
-        "receiver": route.receiver[link],
-        "bytes": stack.bytes_sent(table.link.header_bytes)[..., 0][active],
-        "sent": (stack.start[..., 0][active] + offset) / NANOSECONDS,
-        "arrived": arrived[..., 0][active],
-        "step": stack.steps[turn] + offset // step_time,
-    }

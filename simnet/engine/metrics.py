@@ -57,6 +57,13 @@ SUMMARIES = {
     "error_q95": "Error (95th percentile)",
     "pooled_ratio": "Worst error over time, relative to pooling",
 }
+#: Costs that only metered links have.
+OF_RADIOS = {
+    "joules_worst": Cost("The busiest agent's energy (J)", "J at the busiest agent"),
+    "sleep_joules": Cost("Energy while asleep (J)", "J of sleep"),
+    "collisions": Cost("Collisions", "collisions"),
+    "access_failures": Cost("Frames dropped at a busy channel", "access failures"),
+}
 #: What may pay for a metric.
 COSTS = {
     "bytes": Cost("Communication (bytes)", "bytes"),
@@ -64,6 +71,7 @@ COSTS = {
     "frames": Cost("Communication (frames)", "frames"),
     "cost": Cost("Cost", "in cost"),
     "joules": Cost("Radio energy (J)", "J"),
+    **OF_RADIOS,
     "time": Cost("Simulated time (s)", "s"),
     "lag": Cost("Longest wait for an estimate (s)", "s of lag"),
     "uplink_bytes": Cost("Uplink bytes", "uplink bytes"),
@@ -116,7 +124,8 @@ def is_taken(name: str) -> bool:
     others = (
         "delivered dropped header_bytes ack_bytes acks within_target meets_target no_local_fit "
         "no_pooled_fit standard_error pareto cell step round agent replicate replicates seed "
-        "steps target x y last_phase unheard no_rows"
+        "steps target x y last_phase unheard no_rows battery_days transmit_seconds "
+        "listen_seconds wake_seconds sleep_seconds"
     )
     return name in (
         *metric_columns("truth"),

@@ -48,5 +48,5 @@ def finish(
                 progress(done / steps)
         for simulation in simulations:
             simulation.advance(None)
-            simulation.ledger.close()
+            simulation.ledger.close(simulation.recorder.finished)
         return scoreboard.outcomes()

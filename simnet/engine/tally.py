@@ -88,14 +88,12 @@ class Tally:
         if experiment.target:
             within = measured["error"] <= experiment.target
             by_agent["within_target"], by_replicate["within_target"] = within.sum(1), within.mean(0)
-        ended = np.maximum(ledger.landed[checkpoint], recorder.finished[checkpoint])
-        last_sample = experiment.world.steps * experiment.world.step_time
         for name, each in self._pooled.figures.items():
             metric = self._scorer.main[metric_of(name.removeprefix("pooled_"))]
             by_replicate[name] = metric.over_agents(each)
             by_agent |= {name: each.sum(axis=1)} if metric.by_own_rows else {}
         by_replicate |= ledger.by_replicate(checkpoint) | {
-            "time": np.maximum(ended, last_sample) / NANOSECONDS,
+            "time": ledger.length[checkpoint],
             "lag": np.broadcast_to(state.lag.max(axis=0) / NANOSECONDS, replicates),
         }
         alone = self._local.figures | {"no_local_fit": no_local_fit}
@@ -140,5 +138,4 @@ class Tally:
         first = {"estimates": estimate[..., 0].copy()}
         if simulation.recorder.errors_at_root is not None:
             first["standard_errors"] = simulation.recorder.errors_at_root
-        trace = simulation.ledger.trace(checkpoint) or {}
-        return first | {f"trace.{name}": column for name, column in trace.items()}
+        return first | simulation.ledger.trace(checkpoint)

@@ -7,9 +7,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from simnet.network.air import Transmissions
-from simnet.network.framing import Framing
+from simnet.network.channel import ANSWERED, COLLIDED, HEARD, LOST, NO_ACCESS, Attempts
+from simnet.network.framing import Framing, LinkTable
 from simnet.schema.base import Array
-from simnet.schema.units import NEVER
+from simnet.schema.units import NANOSECONDS, NEVER
 
 #: What is counted on each link; the ledger derives bytes, cost and joules from these.
 COUNTERS = (
@@ -22,6 +23,12 @@ COUNTERS = (
     "payload_heard",
     "acks",
 )
+#: Only where the links are metered. Airtimes are seconds.
+_OF_RADIOS = ("collisions", "access_failures", "airtime", "airtime_heard", "ack_airtime")
+
+
+def counters_of(table: LinkTable) -> tuple[str, ...]:
+    return COUNTERS + _OF_RADIOS * table.metered
 
 
 class Totals:
@@ -50,6 +57,10 @@ class Totals:
         sums = self._tallies[..., 0] if self.width == 1 else self._tallies @ np.ones(self.width)
         return (_counters(self.framing) * times) @ sums
 
+    def in_full(self) -> Array:
+        """The COUNTERS, of shape (counters, links, replicates)."""
+        return np.tensordot(_counters(self.framing), self._tallies, 1)
+
 
 class Stack(Totals):
     """The transmissions of one framing, stacked so that they are counted together.
@@ -67,14 +78,16 @@ class Stack(Totals):
         active: Array,
         sent: Array,
         heard: Array,
+        attempts: Attempts | None = None,
     ) -> None:
         self.framing, self.steps, self.start, self.arrival = framing, steps, start, arrival
         self.active, self._sent, self._heard = active, sent, heard
-        self.delivered = arrival < NEVER
+        self.delivered, self.attempts = arrival < NEVER, attempts
         waits = sent.shape[1:3] != (1, 1)
         last = int(start.max()) + (int(framing.longest.max()) if waits else 0)
+        last = int(attempts.start.max()) if attempts else last
         landed = (arrival << 1).max(axis=0).max(axis=0) >> 1  # Doubled, NEVER is negative.
-        super().__init__(framing, int(start.min()), last, self._tally(active, sent, heard), landed)
+        super().__init__(framing, int(start.min()), last, self._tally(None), landed)
         self._before: dict[int, Array] = {}
 
     @classmethod
@@ -102,7 +115,9 @@ class Stack(Totals):
             heard &= ~blocked
         sent &= active[:, None, None]
         heard &= active[:, None, None]
-        return cls(framing, steps, start, arrival, active, sent, heard)
+        courses = [each.attempts for each in rounds if each.attempts]
+        attempts = Attempts(*map(np.array, zip(*courses, strict=True))) if courses else None
+        return cls(framing, steps, start, arrival, active, sent, heard, attempts)
 
     def totals(self) -> Totals:
         """Without each message's times, which take most of the memory."""
@@ -111,9 +126,7 @@ class Stack(Totals):
     def before(self, time: int) -> Array:
         """`total`, for the transmissions that start before `time`."""
         if time not in self._before:
-            early = self._transmission_starts < time
-            active = self.active & early[:, 0, 0]
-            tallies = self._tally(active, self._sent & early, self._heard & early)
+            tallies = self._tally(self.transmission_starts < time)
             counters = _counters(self.framing) @ tallies.sum(axis=(1, 2))
             self._before[time] = counters / tallies.shape[2]
         return self._before[time]
@@ -123,15 +136,27 @@ class Stack(Totals):
         return np.einsum("tfalr,f->tlr", self._sent, self.framing.payload + header)
 
     @cached_property
-    def _transmission_starts(self) -> Array:
+    def transmission_starts(self) -> Array:
+        if self.attempts:
+            return self.attempts.start
         if self._sent.shape[1:3] == (1, 1):
             return self.start[:, None, None]
         held = self._sent * self.framing.slot[:, None]
         in_order = held.reshape(len(held), -1, *held.shape[-2:])
         return self.start[:, None, None] + (in_order.cumsum(axis=1).reshape(held.shape) - held)
 
-    def _tally(self, active: Array, sent: Array, heard: Array) -> Array:
-        """What `_counters` takes, of shape (tallies, links, replicates)."""
+    def outcomes(self) -> Array:
+        """Of each attempt."""
+        if self.attempts:
+            return self.attempts.outcome
+        heard = ANSWERED if self.framing.acknowledged else HEARD
+        return np.where(self._heard, heard, LOST * self._sent)
+
+    def _tally(self, early: Array | None) -> Array:
+        """For `_counters`: (tallies, links, replicates), of all or of the `early` attempts."""
+        active, sent, heard, framing = self.active, self._sent, self._heard, self.framing
+        if early is not None:
+            active, sent, heard = active & early[:, 0, 0], sent & early, heard & early
         small = np.min_scalar_type(math.prod(sent.shape[:3]))  # Bytes add up fastest.
 
         def count(flags: Array) -> Array:
@@ -142,19 +167,32 @@ class Stack(Totals):
         last = (frames, frames_heard) if whole else (count(sent[:, -1]), count(heard[:, -1]))
         delivered = count(active & self.delivered)
         tallies = np.array([begun, frames, last[0], begun, delivered, frames_heard, last[1]], float)
-        if self.framing.route.shared:
-            tallies[:3] *= self.framing.route.charged
-        return tallies
+        charged = framing.route.charged if framing.route.shared else 1
+        if framing.route.shared:
+            tallies[:3] *= charged
+        if not framing.table.metered:
+            return tallies
+        acks, collisions, failures = tallies[5] * framing.acknowledged, *np.zeros((2, *begun.shape))
+        if self.attempts:
+            outcome = self.attempts.outcome if early is None else self.attempts.outcome * early
+            acks, collisions, failures = (
+                count(outcome == k) for k in (ANSWERED, COLLIDED, NO_ACCESS)
+            )
+        full, short = framing.airtime[[0, -1]] / NANOSECONDS
+        airtimes = (full * tallies[k] - (full - short) * tallies[k + 1] for k in (1, 5))
+        answering = acks * (framing.ack_airtime / NANOSECONDS)
+        return np.array([*tallies, acks, collisions, failures * charged, *airtimes, answering])
 
 
 def _counters(framing: Framing) -> Array:
     """The matrix that turns tallies into COUNTERS. Only a last frame may be less than full."""
-    return _matrix(*framing.payload[[0, -1]].tolist(), framing.attempts > 1)
+    return _matrix(*framing.payload[[0, -1]].tolist(), framing.acknowledged, framing.table.metered)
 
 
 @lru_cache
-def _matrix(full: int, last: int, acknowledged: bool) -> Array:
-    charged, frames, last_frames, begun, delivered, heard, last_heard = np.eye(7)
+def _matrix(full: int, last: int, acknowledged: bool, metered: bool) -> Array:
+    tallies = np.eye(7 + (1 + len(_OF_RADIOS)) * metered)
+    charged, frames, last_frames, begun, delivered, heard, last_heard, *of_radios = tallies
     return np.array(
         [
             charged,
@@ -164,6 +202,6 @@ def _matrix(full: int, last: int, acknowledged: bool) -> Array:
             delivered,
             heard,
             full * heard - (full - last) * last_heard,
-            heard * acknowledged,
+            *(of_radios or [heard * acknowledged]),
         ]
     )
