@@ -56,7 +56,7 @@ class Situation:
 
     def obstacles_to_bounds(self, codec: Codec, forgetting: float) -> Iterator[str]:
         if not self.reliable:
-            yield "the bounds do not cover lost messages or faults"
+            yield f"the bounds do not cover lost messages, and need {self.network.reliable_links}"
         if not codec.exact:
             yield "the bounds do not cover rounded messages"
         if self.model.source.drifts or forgetting < 1:

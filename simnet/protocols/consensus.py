@@ -71,7 +71,7 @@ class Consensus(Forgetful):
     def check(self, situation: Situation) -> None:
         super().check(situation)
         if self.chebyshev and not situation.reliable:
-            raise InputError("needs links without loss or faults. Remove it.", "chebyshev")
+            raise InputError(f"needs {situation.network.reliable_links}. Remove it.", "chebyshev")
         if self.certified_target() and (
             obstacle := next(self.obstacles_to_bounds(situation), None)
         ):

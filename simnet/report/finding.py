@@ -15,12 +15,13 @@ from simnet.report.choose import (
     silence,
     unfitted,
 )
-from simnet.report.labels import COSTS, amount, price
+from simnet.report.labels import COSTS, amount, number, price
 from simnet.report.paired import beyond_noise
 from simnet.report.prediction import on_prediction
 from simnet.report.record import Record
 
-_TRAFFIC = set(COSTS) - {"time"}
+_TRAFFIC = set(COSTS) - {"time", "joules_worst", "sleep_joules"}
+_TEN_YEARS = 3652.5
 
 
 def finding(record: Record) -> str:
@@ -113,6 +114,7 @@ def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
     yield from _undelivered(record, row)
     yield f"{subject} {_result(record, row)}."
     yield from _target(record, row)
+    yield from _battery(record, row)
     if record.view.target is None and record.view.budget is None:
         yield from _baselines(record, row, with_silence=not verdict)
     if share := rowless(record.summary)[row]:
@@ -200,6 +202,12 @@ def _target(record: Record, row: int) -> Iterator[str]:
     agents = "" if np.isnan(share) else f", and {_percent(share)} of single agents meet it"
     if unsure or agents:
         yield f"The mean meets the target{' only within noise' if unsure else ''}{agents}."
+
+
+def _battery(record: Record, row: int) -> Iterator[str]:
+    if not np.isnan(days := record.value("battery_days", row)):
+        life = "over ten years" if days > _TEN_YEARS else f"{number(float(f'{days:.3g}'))} days"
+        yield f"At this rate the first battery lasts {life}."
 
 
 def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:

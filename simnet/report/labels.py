@@ -12,7 +12,17 @@ from simnet.engine.metrics import COSTS as COSTS
 METRICS = (*metrics.metric_columns("truth"), *metrics.metric_columns("pooled"), *metrics.SUMMARIES)
 
 _SYMBOLS = {"protocol.period": "ζ", "protocol.stop": "S"}
-_IN_SECONDS = ("latency", "jitter", "timeout", "step_time", "from", "until", "up", "down")
+_IN_SECONDS = (
+    "latency",
+    "jitter",
+    "timeout",
+    "stagger",
+    "step_time",
+    "from",
+    "until",
+    "up",
+    "down",
+)
 _AXES = {
     **{name: each.label for name, each in (metrics.METRICS | COSTS).items()},
     **metrics.SUMMARIES,

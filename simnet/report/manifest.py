@@ -16,7 +16,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 TABLES = (
     *("summary", "curves", "estimates", "replicates", "agents"),
-    *("links", "weights", "trace", "bounds", "tried", "coefficients", "site_fits"),
+    *("links", "weights", "trace", "frames", "bounds", "tried", "coefficients", "site_fits"),
 )
 _INPUT_FILE = re.compile(r"(scenario|planned|tuned)\.yaml|table-\w{16}\.parquet|graph-\w{16}\.json")
 _RESULT_FILE = re.compile(

@@ -22,7 +22,16 @@ from simnet.report.record import Record
 _MOST_ROWS, _MOST_NOTEBOOK_ROWS = 2000, 40
 _ALSO_SHOWN = (
     *("error_low", "error_high", "average_error_low", "average_error_high"),
-    *(*baseline_columns(), *against("pooled"), "cost", "lag", "last_phase"),
+    *(
+        *baseline_columns(),
+        *against("pooled"),
+        "joules_worst",
+        "sleep_joules",
+        "access_failures",
+        "cost",
+        "lag",
+        "last_phase",
+    ),
 )
 #: By how a figure's name ends.
 _CAPTIONS = {
@@ -32,7 +41,7 @@ _CAPTIONS = {
     "heatmap": "Each cell's figure, averaged over the steps where it can be, and what it cost.",
     "forest": "Each site's own fit, beside the protocol's and the pooled one, with 95% intervals.",
     "network": "The network, with agents coloured by error and links by traffic.",
-    "timeline": "The first traced messages.",
+    "timeline": "Traced messages, or on a shared medium their frames, from the first phase.",
     "": "What accuracy costs. Rest the pointer on a point for its settings.",
 }
 _TRIED_CAPTION = (

@@ -16,7 +16,7 @@ from simnet.schema.base import Array
 from simnet.schema.look import Look
 
 _SHOWN_IF_USED = (
-    *("joules", "dropped", "coverage", "unheard"),
+    *("joules", "battery_days", "collisions", "dropped", "coverage", "unheard"),
     *("rounds_used", "converged", "failed", "stop_step", "radius"),
 )
 

@@ -46,6 +46,7 @@ class Results:
     replicates, agents = _frame("replicates"), _frame("agents")
     links, trace, bounds = _frame("links"), _frame("trace"), _frame("bounds")
     weights, tried = _frame("weights"), _frame("tried")
+    frames = _frame("frames")
     coefficients, site_fits = _frame("coefficients"), _frame("site_fits")
 
     def __init__(self, tables: dict[str, Columns], manifest: dict[str, Any], scenario: str) -> None:

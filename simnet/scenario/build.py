@@ -18,10 +18,11 @@ from simnet.models.site_effects import SiteEffects
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
 from simnet.network.network import Network
+from simnet.network.reach import within_range
 from simnet.network.topology import Topology
 from simnet.network.weights import build_weights
 from simnet.scenario.keys import Keys, digest
-from simnet.scenario.limits import check_limits
+from simnet.scenario.limits import check_limits, check_medium
 from simnet.scenario.model import Scenario
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import nanoseconds
@@ -95,7 +96,7 @@ class Builder:
             if source.has_offset and not needs.rows:
                 raise InputError(f"{protocol.kind} does not see offsets. Use newton.", "kind")
             if protocol.needs_reliable_links and network.has_deadlines:
-                raise InputError(f"{protocol.kind} needs links without loss or faults.", "kind")
+                raise InputError(f"{protocol.kind} needs {network.reliable_links}.", "kind")
         assume = scenario.assume or model.known
         every = scenario.record_every or default_record_every(steps, protocol)
         settled: dict[str, Any] = {"steps": steps, "record_every": every}
@@ -129,7 +130,13 @@ class Builder:
 
         key = "topology", keys["graph"], names_key, scenario.seed, one_way
         with under("graph"):
-            return self._once(key, make), key
+            topology = self._once(key, make)
+        if topology.places is None or not (reach := scenario.link.range):
+            return topology, key
+        radio = scenario.link.preset or "the radio"
+        with under("link", "range" if "range" in scenario.link.model_fields_set else "preset"):
+            near = self._once((key, reach, radio), lambda: within_range(topology, reach, radio))
+        return near, key if near is topology else (key, reach, radio)
 
     def _network(
         self,
@@ -147,9 +154,12 @@ class Builder:
         with under("protocol", "root"):
             root = None if root_name is None else int(topology.agent_named(root_name))
 
+        in_step = scenario.protocol.in_step or not (link.medium.windowed or link.spends_energy)
+
         def make() -> Network:
-            table = LinkTable(link, topology, faults.slowness if faults else None)
+            check_medium(link, topology, scenario.protocol)
+            table = LinkTable(link, topology, faults, in_step)
             return Network(table, weights, faults, root)
 
-        key = "network", weights_key, keys["link"], keys["faults"], root
+        key = "network", weights_key, keys["link"], keys["faults"], root, in_step
         return self._once(key, make), key

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from simnet.agent.protocol import Scheduled
 from simnet.agent.world import World
 from simnet.network.network import Network
+from simnet.network.reach import OutOfRange
 from simnet.scenario.build import Builder
 from simnet.scenario.document import Document, replaced, split_key
 from simnet.scenario.keys import Keys
@@ -44,6 +45,8 @@ class Cell:
     run_key: str
     #: The files and the code behind the keys of all cells.
     keys: Keys
+    #: Why the sweep's other cells, if any, were left out.
+    set_aside: Sequence[InputError] = ()
 
     @property
     def stop(self) -> int:
@@ -80,11 +83,13 @@ def part_of(value: Any, part: str | int) -> Any:
 def expand(document: Document, sweep: bool, builder: Builder | None = None) -> list[Cell]:
     """Every cell, checked before any work starts. A `builder` shares parts between calls."""
     base = {key: value for key, value in document.data.items() if key != "sweep"}
-    builder, cells = builder or Builder(), []
+    builder = builder or Builder()
+    cells: list[Cell] = []
     validated: dict[tuple[Key, ...], Any] = {}
     section_keys: dict[tuple[Key, ...], str] = {}
     names = list(Scenario.model_fields)
-    for number, choices in enumerate(_choices(document) if sweep else [()]):
+    refusals: list[InputError] = []
+    for choices in _choices(document) if sweep else [()]:
         try:
             data = base
             for choice in sorted(choices, key=lambda choice: len(choice.key)):
@@ -100,13 +105,23 @@ def expand(document: Document, sweep: bool, builder: Builder | None = None) -> l
                     validated[version] = getattr(scenario, name)
                     section_keys[version] = builder.keys.of(validated[version])
             keys = {name: section_keys[version] for name, version in versions.items()}
-            cells.append(Cell(number, choices, *builder.build(scenario, keys), builder.keys))
+            parts = builder.build(scenario, keys)
+            cells.append(Cell(len(cells), choices, *parts, builder.keys, refusals))
+        except OutOfRange as error:
+            refusals.append(_located(error, document, choices))
         except ValidationError as error:
             raise _located(explain(error), document, choices) from None
         except InputError as error:
             raise _located(error, document, choices) from None
+    if not cells:
+        refusals[0].problem += _others(refusals)
+        raise refusals[0]
     builder.keys.check_files()
     return cells
+
+
+def _others(refusals: Sequence[InputError]) -> str:
+    return " No other cell of the sweep can either." * (len({e.problem for e in refusals}) > 1)
 
 
 def _choices(document: Document) -> Iterator[tuple[Choice, ...]]:

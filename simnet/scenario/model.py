@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field, ValidationError
 
 import simnet.network.graphs
+import simnet.network.media
 import simnet.protocols  # noqa: F401  Importing registers the built-in kinds.
 from simnet.agent.protocol import Protocol
 from simnet.data.source import Data

@@ -142,7 +142,8 @@ def _text(
     if grids:
         sweep = [
             {dotted: list(axis.values()) for dotted, axis in grids.get(at, {}).items()}
-            for at, _ in document.grids()
+            for at, grid in document.grids()
+            if at in grids or not grid  # All of a grid's cells may have been set aside.
         ]
         sections = sections | {"sweep": sweep if len(sweep) > 1 else sweep[0]}
     return yaml.dump(

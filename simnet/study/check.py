@@ -1,7 +1,7 @@
 """`simnet check`: validate every cell, and say what a run would do."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +81,9 @@ def check(
             )
     if isinstance(protocol, Coordinated):
         lines += protocol.theory(cell.world.model.size, topology.agents, cell.world.rows)
-    lines += [f"note      {note}" for note in notes_before([cell])]
+    lines += [
+        f"note      {note}" for note in notes_before([replace(cell, set_aside=cells[0].set_aside)])
+    ]
     return Checked(topology.agents, topology.links, rho, len(cells), traffic, lines)
 
 

@@ -8,7 +8,7 @@ from simnet.agent.world import World
 from simnet.data.glm import LARGEST_ETA, GeneralisedSource
 from simnet.data.stream import WINDOW_NUMBERS
 from simnet.engine.forecast import forecast
-from simnet.engine.metrics import AVERAGE, METRICS, measured, metric_of
+from simnet.engine.metrics import AVERAGE, METRICS, OF_RADIOS, measured, metric_of
 from simnet.estimation.families import Exponential, Poisson
 from simnet.report.choose import View
 from simnet.scenario.cells import Cell, plot_of
@@ -56,6 +56,8 @@ def check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
         if name in METRICS and any(name not in measured(source) for source in sources):
             needs = "a table with a `holdout`" if METRICS[name].by_own_rows else "a table"
             raise InputError(f"{view.metric} needs {needs}. Choose another.", "plot", "y")
+        if view.cost in OF_RADIOS and not any(cell.network.table.metered for cell in cells):
+            raise InputError(f"{view.cost} needs a radio. Set link.preset.", "plot", "x")
         by_round = all(cell.scenario.protocol.last_round() is not None for cell in cells)
         if by_round and view.metric.startswith(AVERAGE):
             raise InputError(

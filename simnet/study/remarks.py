@@ -1,5 +1,6 @@
 """What a user must be told about finished cells, lest a mean hide it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 
@@ -27,7 +28,8 @@ def shortest_gap(cell: Cell) -> float:
 
 def notes_before(cells: Sequence[Cell]) -> list[str]:
     """What is known before the run: how inputs were tidied, and what a certificate rests on."""
-    notes = []
+    reasons = Counter(error.problem for error in cells[0].set_aside)
+    notes = [f"Set aside {n:,} cell{'s' * (n > 1)}, since {why}" for why, n in reasons.items()]
     for cell in cells:
         source, assume = cell.world.source, cell.world.assume
         notes += [*cell.network.topology.notes, *source.notes]

@@ -17,6 +17,7 @@ from simnet.engine.metrics import (
     with_averages,
 )
 from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
+from simnet.network.channel import OUTCOMES
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
 from simnet.scenario.written import brief
@@ -224,13 +225,18 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
             weights = cell.network.weights
             tables["weights"] = {end: np.append(each, names) for end, each in ends.items()}
             tables["weights"]["weight"] = np.append(weights.on_links, weights.own)
-    trace = {
-        k.removeprefix("trace."): v for k, v in outcome.first.items() if k.startswith("trace.")
-    }
-    if trace:
-        tables["trace"] = trace | {
-            end: names[trace[end].astype(int)] for end in ("sender", "receiver")
+    for name in ("trace", "frames"):
+        rows = {
+            k.partition(".")[2]: v for k, v in outcome.first.items() if k.startswith(f"{name}.")
         }
+        if rows:
+            tables[name] = rows | {
+                end: names[rows[end].astype(int)] for end in ("sender", "receiver")
+            }
+    if "frames" in tables:
+        tables["frames"]["outcome"] = np.array(OUTCOMES, object)[
+            tables["frames"]["outcome"].astype(int)
+        ]
     return tables
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from simnet.agent.experiment import Engine, Experiment
+from simnet.agent.protocol import Rooted
 from simnet.agent.world import World
+from simnet.engine.forecast import contention_seconds
 from simnet.estimation.packing import packed_size
 from simnet.scenario.cells import Cell
 from simnet.scenario.own_code import OwnCode
@@ -25,6 +27,8 @@ _STOP_FIGURES = 20_000_000
 _UNNOTICED_SECONDS = 0.25
 #: Loading the kernels takes about two thirds of this, and saves as much.
 WORTH_COMPILING_SECONDS = 0.8
+#: Of the time that competing frames take uncompiled.
+_COMPILED_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,10 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
     rounds = phases * (experiment.needs.rounds or 2)
     links, size = network.topology.links, packed_size(*world.model.shape)
     scoring = len(world.records) * (1e-4 + 1e-8 * world.agents * replicates * size)
+    scoring += _COMPILED_SHARE * replicates * contention_seconds(experiment)
+    if network.table.in_windows:
+        levels = network.tree.height if isinstance(experiment.protocol, Rooted) else 1
+        scoring += 2e-4 * rounds * levels * (1 if experiment.engine == "batched" else replicates)
     if experiment.needs.rows:
         fits = 1e-4 * world.agents * replicates if experiment.engine == "agents" else 0
         scoring += (10 + rounds) * (fits + 1e-8 * world.rows * replicates * size**0.5)
@@ -110,6 +118,9 @@ def _array_seconds(groups: Sequence[CellGroup]) -> float:
     """The part of the time that goes into arithmetic, and that kernels would cut."""
     worlds = {each.experiment.world: each.cells[0].replicates for each in groups}
     seconds = sum(_sampling_seconds(*each) for each in worlds.items() if each[0].model.has_sums)
+    seconds += sum(
+        contention_seconds(each.experiment) * each.cells[0].replicates for each in groups
+    )
     for group in (each for each in groups if not each.experiment.needs.rows):
         experiment = replace(group.experiment, engine="batched")
         if experiment.needs.calls:

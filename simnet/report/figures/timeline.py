@@ -5,6 +5,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from simnet.report.figures.chart import Chart
+from simnet.report.figures.frames import frames
 from simnet.report.figures.network import numbered_ends
 from simnet.report.figures.style import COLOURS
 from simnet.report.record import Record
@@ -14,6 +15,8 @@ _MOST_MESSAGES, _MOST_LANES = 150, 30
 
 def timeline(record: Record) -> Chart | None:
     """The first messages: a lane for each agent, and a line from sending to arrival."""
+    if "frames" in record.tables and len(record.tables["frames"]["cell"]):
+        return frames(record)
     if "trace" not in record.tables or not len(record.tables["trace"]["cell"]):
         return None
     cell = record.tables["trace"]["cell"][0]

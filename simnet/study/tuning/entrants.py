@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from simnet.agent.protocol import Protocol
 from simnet.engine.metrics import AVERAGE
+from simnet.network.reach import OutOfRange
 from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
 from simnet.scenario.document import Document
@@ -22,9 +24,12 @@ from simnet.study.tuning.trials import Trials, changed
 
 #: Between them they accept any data and graph.
 _STAND_INS = ("tree", "newton", {"kind": "push_sum", "rounds": 1})
+_RANGE_KEYS = ("link", "link.preset", "link.spreading_factor", "link.range")
 #: The keys without which a cost is 0.
 _PRICES = {
     "joules": "link.preset to a radio, or link.joules_per_byte_sent",
+    "collisions": "link.medium to csma or aloha",
+    "access_failures": "link.medium to csma",
     "cost": "link.cost_per_message or link.cost_per_byte",
     "lag": "link.latency or link.bandwidth",
 }
@@ -64,6 +69,31 @@ def base_cell(document: Document) -> Cell:
         except InputError as error:
             problems.append(error)
     raise problems[0]
+
+
+def radios_in_range(document: Document, chosen: dict[str, Values]) -> tuple[Document, list[str]]:
+    """Takes out of `chosen` the radios that cannot span the graph, and says why.
+
+    The scenario that it gives has one that can.
+    """
+    keys = [key for key in chosen if key in _RANGE_KEYS]
+    spanning, refusals = [], []
+    for values in product(*(chosen[key] for key in keys)) if keys else ():
+        try:
+            base_cell(changed(document, radio := dict(zip(keys, values, strict=True))))
+        except OutOfRange as error:
+            refusals.append(error)
+            continue
+        except InputError:
+            pass  # The search has its own words for that.
+        spanning.append(radio)
+    if not refusals:
+        return document, []
+    if not spanning:
+        raise refusals[0]
+    chosen |= {k: [v for v in chosen[k] if any(v == each[k] for each in spanning)] for k in keys}
+    reasons = dict.fromkeys(error.problem for error in refusals)
+    return changed(document, spanning[0]), [f"Set aside a radio, since {why}" for why in reasons]
 
 
 def kinds_of(

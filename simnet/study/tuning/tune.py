@@ -20,7 +20,13 @@ from simnet.study.limits import check_view
 from simnet.study.opening import axes_of, open_document, refuse_repeats
 from simnet.study.tuning import answer
 from simnet.study.tuning.confirm import confirm, is_lucky, without_idle_keys
-from simnet.study.tuning.entrants import Entrants, base_cell, kinds_of, listed_values
+from simnet.study.tuning.entrants import (
+    Entrants,
+    base_cell,
+    kinds_of,
+    listed_values,
+    radios_in_range,
+)
 from simnet.study.tuning.race import Race
 from simnet.study.tuning.trials import Trials, changed
 
@@ -75,10 +81,14 @@ def tune(
             if isinstance(protocols, str)
             else listed_values("protocols", protocols, "--protocols")
         )
+    document, set_aside = radios_in_range(document, chosen)
     cell, run = base_cell(document), Options(**options)
     plot = cell.scenario.plot
     view = View(
-        metric or plot.y, minimize or (plot.x if plot.x in COSTS else "bytes"), target, budget
+        metric or plot.y,
+        minimize or (plot.x if plot.x in (*COSTS, "battery_days") else "bytes"),
+        target,
+        budget,
     )
     check_view([cell], document, view)
     entrants = Entrants(document, cell, kinds_of(names, document, plugins), chosen, view.metric)
@@ -97,6 +107,7 @@ def tune(
         run,
         question,
         plugins,
+        set_aside,
     )
 
 
@@ -108,6 +119,7 @@ def _search(
     options: Options,
     question: str,
     plugins: Sequence[str | Path],
+    set_aside: Sequence[str],
 ) -> Results:
     searching = replace(options, progress=lambda share: options.progress(_SEARCHING * share))
     race = Race(entrants.lean, cell, entrants.spaces, view, searching)
@@ -127,6 +139,7 @@ def _search(
         for search in confirmed
         if search in race.cut_short
     ]
+    notes += set_aside
     notes += [_FIXED_DATA] * (not cell.world.source.random)
     builder = Builder()
     settings = [
