@@ -35,6 +35,8 @@ class Row:
     #: Makes the input files, in the working folder.
     prepare: object = None
     plugin: str | None = None
+    #: A column of the summary to give as a rate, in place of a rival.
+    per_second: str | None = None
 
 
 def rival(name, *arguments, share=1):
@@ -120,6 +122,13 @@ def targets():
     yield Row("10,000 agents, loss and jitter", regular(10_000, 1000, **lossy), [script])
     yield Row(
         "100,000 agents, 100 steps", regular(100_000, 100, **lossy) | {"record_every": 5}, [script]
+    )
+    radios = {"graph": {"kind": "grid", "agents": 1024}, "link": {"preset": "ieee802154"}}
+    yield Row(
+        "csma on a 32 × 32 grid",
+        ring(10, 1000, 1024, 2, 1, 50, 10, step_time="1 min", **radios),
+        [],
+        per_second="frames",
     )
     yield Row("check, ring of 100,000", ring(1, 1000, 100_000, 10, 1), [], "check")
     newton = workers("logistic", 4096, 256, 10, kind="newton", pilot_order=2, rounds=2)

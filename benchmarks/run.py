@@ -7,6 +7,7 @@ is better.
 
 import argparse
 import compileall
+import csv
 import os
 import subprocess
 import sys
@@ -93,6 +94,10 @@ def main():
             (ours, peak), (in_python, _) = map(measure, commands(row))
             theirs = {rival.name: measure(rival.command)[0] / rival.share for rival in row.rivals}
             ratios = "; ".join(f"{name} {s:,.2f}, **{s / ours:.2f}**" for name, s in theirs.items())
+            if row.per_second:
+                (summary,) = csv.DictReader(Path("out/summary.csv").read_text("utf-8").splitlines())
+                total = float(summary[row.per_second]) * float(summary["replicates"])
+                ratios = f"**{total / ours:,.0f}** {row.per_second} a second"
             line(row.name, f"{ours:.2f}", f"{in_python:.2f}", f"{peak:,.0f}", ratios)
         for name, *scenarios in (
             each for each in rows.growth() if wanted(f"ten times the {each[0]}")

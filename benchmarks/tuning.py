@@ -32,7 +32,7 @@ CASES = {
     "loss, joules": (
         {
             "graph": {"kind": "ring", "agents": 8},
-            "link": {"preset": "ieee802154", "loss": 0.1},
+            "link": {"preset": "ieee802154", "medium": "dedicated", "retries": 0, "loss": 0.1},
             "data": linear([1.21, -0.63]),
         },
         {"metric": "average_error", "target": 0.04, "minimize": "joules"},

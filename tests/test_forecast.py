@@ -9,7 +9,7 @@ from simnet.engine.forecast import forecast
 from simnet.network.air import Air
 
 LOGISTIC = {"kind": "logistic", "theta": [0.5, 1]}
-RADIO = {"preset": "ble", "latency": "3 ms", "retries": 1, "max_payload": 30}
+RADIO = {"preset": "ble", "medium": "dedicated", "latency": "3 ms", "retries": 1, "max_payload": 30}
 
 
 class Hastening(simnet.Scheduled):

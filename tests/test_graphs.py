@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import DATA, MOLENE, cell_of, dense_weights, final, needs_data, refusal, small
 
 import simnet
-from simnet.network.spanning_tree import centre
+from simnet.network.spanning_tree import spanning_tree
 
 XIAO_BOYD = [
     pair.split("-")
@@ -79,7 +79,9 @@ def test_random_graphs_are_connected_and_their_weights_average(graph, agents, se
     topology, weights = cell.network.topology, dense_weights(cell)
     reference = nx.Graph(links_of(topology))
     assert len(reference) == agents
-    assert nx.eccentricity(reference, str(centre(topology))) == nx.radius(reference)
+    assert nx.eccentricity(
+        reference, str(spanning_tree(topology, np.zeros(topology.links), None).root)
+    ) == nx.radius(reference)
     np.testing.assert_allclose(weights, weights.T)
     np.testing.assert_allclose(weights.sum(axis=1), 1)
     rho = np.linalg.norm(weights - 1 / agents, 2)

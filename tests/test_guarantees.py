@@ -230,12 +230,19 @@ def test_bound_curves_lie_above_the_errors():
 
 
 def test_the_bound_curve_allows_for_estimates_that_land_late():
-    results = simnet.run(RING6, set={"link": {"preset": "lora"}, "replicates": 50})
+    results = simnet.run(
+        RING6, set={"link": {"preset": "lora", "medium": "dedicated"}, "replicates": 50}
+    )
     assert (results.bounds.bound > results.curves.error).all()
 
 
 def test_a_plan_counts_the_wait_for_its_estimate():
-    assert simnet.plan(RING6, target=0.02, set={"link": {"preset": "lora"}}, check=False).stop == 0
+    assert (
+        simnet.plan(
+            RING6, target=0.02, set={"link": {"preset": "lora", "medium": "dedicated"}}, check=False
+        ).stop
+        == 0
+    )
     plan = simnet.plan(RING6, target=0.02, set={"link": {"latency": 1}, "replicates": 20})
     assert f"By step {20 + 25 * 38}," in plan.finding
     assert plan.results.summary.lag[0] == 20 + 25 * 38 - 500

@@ -29,7 +29,9 @@ TOO_LARGE = {
         protocol={"kind": "gossip", "rounds": 10**9}
     ),
     "link: is too slow for this gossip": small(
-        data=wide(100), link={"preset": "lora"}, protocol={"kind": "gossip", "rounds": 1000}
+        data=wide(100),
+        link={"preset": "lora", "medium": "dedicated"},
+        protocol={"kind": "gossip", "rounds": 1000},
     ),
     "protocol.rounds: is 1,000, and each round keeps figures": small(
         graph=complete(500), protocol={"kind": "newton", "rounds": 1000}

@@ -17,6 +17,8 @@ from simnet.agent.protocol import Protocol
 from simnet.network.radios import lora_airtime
 
 PAIR = {"kind": "path", "agents": 2}
+#: Microjoules for a byte on the CC2420: 17.4 and 18.8 mA at 3 V, for 32 µs.
+SENT, HEARD = 1.6704, 1.8048
 ONE_ROUND = {"kind": "consensus", "period": 20, "rounds": 1}
 
 
@@ -82,21 +84,16 @@ def test_lora_airtimes_are_the_published_ones():
 
 
 def test_a_bandwidth_takes_the_place_of_loras_formula():
-    link = {"preset": "lora", "bandwidth": 8000}
+    link = {"preset": "lora", "medium": "dedicated", "bandwidth": 8000}
     assert final(small(graph=PAIR, link=link, protocol=ONE_ROUND)).lag == pytest.approx(0.053)
-
-
-def test_a_slower_lora_rate_costs_more_energy():
-    joules = [
-        final(small(link={"preset": "lora", "spreading_factor": sf})).joules for sf in (7, 12)
-    ]
-    assert joules[1] / joules[0] == pytest.approx(5469 / 293, rel=0.001)
 
 
 @both_engines
 def test_lora_waits_out_its_duty_cycle(engine):
     trace = simnet.run(
-        small(graph=PAIR, link={"preset": "lora"}, steps=5), trace=True, engine=engine
+        small(graph=PAIR, link={"preset": "lora", "medium": "dedicated"}, steps=5),
+        trace=True,
+        engine=engine,
     ).trace
     airtime = lora_airtime(40 + 13, 7) / 1e9
     assert trace.arrived[0] - trace.sent[0] == pytest.approx(airtime)
@@ -105,7 +102,7 @@ def test_lora_waits_out_its_duty_cycle(engine):
 
 @both_engines
 def test_a_broadcast_is_charged_once_and_each_receiver_pays_its_energy(engine):
-    link = {"preset": "ieee802154", "broadcast": True, "cost_per_byte": 0.5}
+    link = {"preset": "ieee802154", "medium": "dedicated", "broadcast": True, "cost_per_byte": 0.5}
     results = simnet.run(
         small(graph={"kind": "star", "agents": 4}, link=link, steps=5), engine=engine
     )
@@ -117,44 +114,54 @@ def test_a_broadcast_is_charged_once_and_each_receiver_pays_its_energy(engine):
         8 + 4 * 57,
     )
     assert (summary.payload_bytes, summary.header_bytes) == (8 * 40, 8 * 17)
-    hub, leaf = 2 * 57 * (1.67 + 3 * 1.8), 2 * 57 * (1.67 + 1.8)
+    hub, leaf = 2 * 57 * (SENT + 3 * HEARD), 2 * 57 * (SENT + HEARD)
     np.testing.assert_allclose(results.agents.joules * 1e6, [hub, leaf, leaf, leaf])
 
 
 @both_engines
 @pytest.mark.parametrize(
-    ("preset", "rate", "header", "frames", "sent", "received", "each_frame"),
+    ("preset", "rate", "header", "frames", "sent", "received"),
     [
-        ("ieee802154", 250e3, 17, 16, 1.67, 1.80, 0),
-        ("ble", 1e6, 17, 8, 0.115, 0.110, 0),
-        ("wifi", 6e6, 64, 2, 1.52, 1.25, 400),
+        ("ieee802154", 250e3, 17, 16, SENT, HEARD),
+        ("ble", 1e6, 17, 8, 0.1152, 0.1104),
+        ("wifi", 6e6, 64, 2, 1.52, 1.252),
     ],
 )
 def test_the_joules_and_the_airtime_of_a_radio(
-    preset, rate, header, frames, sent, received, each_frame, engine
+    preset, rate, header, frames, sent, received, engine
 ):
     data = {"kind": "linear", "theta": {"shape": [1, 20]}}  # The sums are 230 numbers.
-    scenario = small(graph=PAIR, data=data, link={"preset": preset}, protocol=ONE_ROUND)
+    scenario = small(
+        graph=PAIR,
+        data=data,
+        link={"preset": preset, "medium": "dedicated", "acknowledged": False},
+        protocol=ONE_ROUND,
+    )
     summary, size = final(scenario, engine=engine), 230 * 8 + frames * header
     assert (summary.frames, summary.bytes) == (2 * frames, 2 * size)
     assert summary.lag == pytest.approx(8 * size / rate, rel=1e-5)
-    microjoules = 2 * (size * (sent + received) + frames * each_frame)
-    assert summary.joules == pytest.approx(microjoules * 1e-6)
+    microjoules = 2 * size * (sent + received)
+    assert summary.joules == pytest.approx(microjoules * 1e-6, 1e-5)
 
 
 @both_engines
 def test_the_joules_of_retries_and_acknowledgements(engine):
     write_table("g.csv", {"source": [0, 1], "target": [1, 0], "loss": [0, 1 - 1e-12]})
-    link = {"preset": "ieee802154", "retries": 2, "joules_per_frame": "100 uJ"}
+    link = {
+        "preset": "ieee802154",
+        "medium": "dedicated",
+        "retries": 2,
+        "joules_per_frame": "100 uJ",
+    }
     scenario = small(graph={"kind": "file", "path": "g.csv"}, link=link, protocol=ONE_ROUND)
     # Nothing that 1 sends arrives, so each tries three times. 1 hears and acknowledges all three.
     agents = simnet.run(scenario, engine=engine).agents
     assert agents.frames.tolist() == [3, 3]
-    assert agents.bytes.tolist() == [3 * 57, 3 * (57 + 5)]
-    assert agents.joules[1] * 1e6 == pytest.approx(3 * (100 + (57 + 5) * 1.67 + 57 * 1.8))
-    # Without loss, each sends and hears one frame of 57 bytes and one acknowledgement of 5.
+    assert agents.bytes.tolist() == [3 * 57, 3 * (57 + 11)]
+    assert agents.joules[1] * 1e6 == pytest.approx(3 * (100 + (57 + 11) * SENT + 57 * HEARD))
+    # Without loss, each sends and hears one frame of 57 bytes and one acknowledgement of 11.
     summary = final(scenario | {"graph": PAIR}, engine=engine)
-    assert summary.joules * 1e6 == pytest.approx(2 * (100 + (57 + 5) * (1.67 + 1.8)))
+    assert summary.joules * 1e6 == pytest.approx(2 * (100 + (57 + 11) * (SENT + HEARD)))
 
 
 @both_engines

@@ -245,9 +245,9 @@ def test_the_stored_scenario_keeps_a_null_and_text_that_looks_like_one():
 
 
 @pytest.mark.parametrize("factor", [12, 12.0, "12", "12.0"])
-def test_lora_energy_follows_the_spreading_factor_however_it_is_written(factor):
+def test_loras_payload_follows_the_spreading_factor_however_it_is_written(factor):
     link = cell_of(small(link={"preset": "lora", "spreading_factor": factor})).scenario.link
-    assert link.joules_per_byte_sent == pytest.approx(135e-6 * 32 * 7 / 12)
+    assert link.max_payload == 51
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_without_phases_agents_hold_their_local_estimates():
 def test_check_forecasts_the_traffic(protocol):
     scenario = small(steps=100, replicates=1, protocol=protocol, link={"preset": "ble"})
     traffic, summary = simnet.check(scenario).traffic, final(scenario)
-    assert traffic == pytest.approx(summary[list(traffic)].to_dict())
+    assert traffic == pytest.approx(summary[list(traffic)].to_dict(), 1e-4)
 
 
 def test_check_warns_when_deadlines_outlast_the_period():

@@ -14,7 +14,7 @@ SLOW = [{"agent": agent, "slow": 2} for agent in range(4)]
     [
         (LOSSY | {"latency": "50 ms"}, [], 0.05, "link.latency"),
         (LOSSY | {"bandwidth": 320}, [], 1, "link.bandwidth"),
-        (LOSSY | {"preset": "lora"}, [], 0.102656, "link.spreading_factor"),
+        (LOSSY | {"preset": "lora", "medium": "dedicated"}, [], 0.102656, "link.spreading_factor"),
         (
             LOSSY | {"bandwidth": 320, "max_payload": 20, "duty_cycle": 0.5},
             [],
