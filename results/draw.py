@@ -37,9 +37,16 @@ def examples():
     save(ring.figures["error_vs_bytes"], "ring6")
     save(ring.figures["heatmap"], "ring6_heatmap")
     save(simnet.run(SCENARIOS / "ring6.yaml").figures["error_vs_time"], "ring6_bounds")
-    for name in ("loss", "radios", "variants", "bits", "drift"):
+    for name in ("loss", "radios", "floor", "variants", "bits", "drift"):
         save(next(iter(simnet.sweep(SCENARIOS / f"{name}.yaml").figures.values())), name)
     save(simnet.run(SCENARIOS / "hospitals.yaml").figures["forest"], "hospitals")
+    crowded = {
+        "link.stagger": "20 ms",
+        "protocol": {"kind": "consensus", "rounds": 1, "period": 720},
+    }
+    save(
+        simnet.run(SCENARIOS / "radios.yaml", set=crowded, trace=True).figures["timeline"], "frames"
+    )
     save(simnet.sweep(SCENARIOS / "split.yaml").figures["error_vs_time"], "split")
 
 

@@ -1,6 +1,7 @@
 # What does an answer cost in joules on each radio?
 #
-# Nine sensors take a sample a minute for a day, and pool their sums over a tree.
+# Nine sensors take a sample a minute for a day, and pool their sums over a tree. Each radio
+# brings its own medium, and sleeps between phases.
 steps: 1440
 step_time: 1 min
 graph: {kind: grid, agents: 9}
