@@ -211,15 +211,26 @@ class Agent:
         self.slips.forgive(steps)
         if not self.reliable:
             return (yield from steps)
-        outer, only = self._transport.only, self._mask(wanted)
-        if only is not None and np.any(only != only[:1]):
-            raise ProtocolError("All agents must agree on the mask that they give to when().")
-        if only is not None and not only.any():
-            return None
-        self._transport.only = None if only is None or only.all() else only[:1]
-        result = yield from steps
+        outer = self._transport.only
+        result = (yield from steps) if self._narrow_to(wanted) else None
         self._transport.only = outer
         return result
+
+    def go_on_in(self, wanted: Array | None) -> bool:
+        """As `when`, for the rest of a loop; whether any replicate is left. None brings all back.
+
+        Mere silence would keep radios listening in the replicates that have finished.
+        """
+        if wanted is None:
+            self._transport.only = None
+        return not self.reliable or self._narrow_to(wanted)
+
+    def _narrow_to(self, wanted: Array | None) -> bool:
+        only = self._mask(wanted)
+        if only is not None and np.any(only != only[:1]):
+            raise ProtocolError("All agents must agree on the mask that they give to when().")
+        self._transport.only = None if only is None or only.all() else only[:1]
+        return only is None or bool(only.any())
 
     def _mask(self, where: Array | None) -> Array | None:
         """Who talks. Replicates that share their events can only have one mask among them."""

@@ -46,7 +46,8 @@ class SafeRounds(Rounds):
             descent.stop_stepping()
         while True:
             yield from self._ask(last=self._turn == turns)
-            if self._turn == turns or (agent.reliable and not np.any(self.asked)):
+            if self._turn == turns or not agent.go_on_in(self.asked):
+                agent.go_on_in(None)
                 self._rows = descent.vouched_rows if descent else self._rows
                 self._conclude()
                 return False
