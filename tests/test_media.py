@@ -4,7 +4,16 @@ import json
 
 import numpy as np
 import pytest
-from support import DATA, assert_same_results, cell_of, final, needs_data, refusal, small
+from support import (
+    DATA,
+    assert_same_results,
+    cell_of,
+    final,
+    needs_data,
+    refusal,
+    small,
+    write_table,
+)
 
 import simnet
 from simnet.network.air import Air
@@ -257,3 +266,39 @@ def test_the_timeline_shows_frames_backoff_and_collisions():
     figure = results.figures["timeline"]
     assert {"Heard", "Collided", "Backoff"} <= {text.get_text() for text in figure.legends[0].texts}
     assert {round(bar.get_width(), 7) for bar in figure.axes[0].patches} == {0.001824}
+
+
+@pytest.mark.parametrize("kind", ["csl", "newton"])
+def test_a_replicate_that_has_converged_keeps_no_more_windows(kind):
+    scenario = small(graph=PAIR, link={"preset": "ble"}, protocol=kind, steps=12, replicates=6)
+    scenario |= {"data": {"kind": "logistic", "theta": [1, -1]}, "steps": 30}
+    results = simnet.run(scenario, engine="batched")
+    assert results.replicates.bytes.nunique() > 1
+    assert_same_results(results, simnet.run(scenario, engine="agents"))
+
+
+def test_no_replicate_breaks_the_ties_of_another():
+    link = CSMA | {"stagger": 0, "max_payload": 16}
+    scenario = hourly(link, {"kind": "consensus", "rounds": 1}, steps=4, replicates=6)
+    assert_same_results(*(simnet.run(scenario, engine=each) for each in ("batched", "agents")))
+
+
+@pytest.mark.parametrize("preset", ["ieee802154", "ble", "lora"])
+def test_an_agent_alone_only_sleeps(preset):
+    scenario = hourly({"preset": preset}, "tracking", graph=PAIR | {"agents": 1})
+    agent = simnet.run(scenario, engine="agents").agents.iloc[0]
+    assert (agent.joules, agent.sleep_seconds) == (0, 12 * 3600)
+
+
+def test_turns_that_outlast_the_timeout_are_refused_before_the_run():
+    with pytest.raises(simnet.InputError, match="but the turns take"):
+        cell_of(hourly({"preset": "ble", "timeout": "1 ms"}))
+
+
+@pytest.mark.parametrize("medium", ["scheduled", "csma"])
+def test_no_answer_comes_back_on_a_one_way_link(medium):
+    write_table("g.csv", {"source": [0, 1, 2], "target": [1, 2, 0]})
+    graph = {"kind": "file", "path": "g.csv", "directed": True}
+    protocol = {"kind": "push_sum", "rounds": 1, "period": 12}
+    summary = final(hourly(CSMA | {"medium": medium}, protocol, graph=graph))
+    assert (summary.delivered, summary.frames) == (3, 3 * 4)

@@ -41,6 +41,13 @@ def test_a_radio_stays_awake_through_a_gap_too_short_to_sleep_in():
     assert agent.sleep_seconds == pytest.approx(0.1 - 1.5e-3, 1e-3)
 
 
+def test_a_long_window_is_paid_for_as_it_passes():
+    link = {"preset": "ieee802154", "timeout": "2.5 h", "clock_tolerance": 0}
+    joules = simnet.run(a_day(link, ONCE | {"period": 2, "stop": 2})).curves.joules
+    hours = joules[:5] / (2 * 3 * 18.8e-3 * 3600)
+    assert list(hours) == pytest.approx([0, 1, 2, 2.5, 2.5], 1e-5)
+
+
 def test_on_a_tree_only_the_ends_of_a_level_are_awake():
     link = {"preset": "ieee802154", "timeout": "1 s", "clock_tolerance": 0}
     scenario = a_day(link, {"kind": "tree", "period": 24}, graph={"kind": "path", "agents": 5})

@@ -64,7 +64,16 @@ class Meter:
             self._awake[sent.checkpoint][:, *at] += added
             self._asleep_since[at] = np.where(awake, opens + length, self._asleep_since[at])
             record = np.broadcast_to(self._boundaries.searchsorted(opens[0], "right"), gap.shape[1])
-            np.add.at(self._awake_by_record[sent.checkpoint].T, record, added.sum(axis=1).T)
+            by_record = self._awake_by_record[sent.checkpoint]
+            np.add.at(by_record.T, record, added.sum(axis=1).T)
+            # What is left of a window when a record is taken moves on to the next record.
+            first, stop = record.min(), self._boundaries.searchsorted(opens.max() + length)
+            if first < stop:
+                taken = self._boundaries[first:stop, None]
+                left = np.maximum(opens + length - taken, 0) * (taken > opens) / NANOSECONDS
+                moved = (left * awake.sum(axis=0)).sum(axis=1)
+                by_record[0, first:stop] -= moved
+                by_record[0, first + 1 : stop + 1] += moved
 
     def close(self) -> None:
         for totals in (self._use, self._awake, self._awake_by_record):

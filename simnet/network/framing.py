@@ -50,6 +50,8 @@ class LinkTable:
             np.minimum.at(slowest, topology.sender, self.bandwidth)
             self.bandwidth = slowest[topology.sender]
         self.lossy = bool(self.loss.any())
+        if link.medium.windowed and link.retries and link.acknowledges and not link.broadcast:
+            self.lossy |= bool(np.any(topology.reverse < 0))  # No answer comes back on these.
         self.random = self.lossy or self.jitter > 0
         self.in_windows = link.medium.windowed and in_step
         #: Deadlines apply throughout a run that can lose a message, and otherwise never.
@@ -155,7 +157,7 @@ class Framing:
 
     @cached_property
     def timeout(self) -> int:
-        return self.table.link.medium.timeout(self)
+        return self.table.link.medium.timeout(self) if len(self.route.links) else self.patience
 
     def on_all_links(self) -> "Framing":
         return Framing(self.table, Route.of_all(self.table.topology, self.route.shared), self.size)

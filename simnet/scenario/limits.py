@@ -147,7 +147,7 @@ def _check_messages(protocol: Protocol, world: World, network: Network) -> None:
     )
     frames = table.frames(size)
     if (
-        not (link.medium.windowed and timeout is not None and not link.medium.contended)
+        not (link.medium.windowed and link.timeout is not None and not link.medium.contended)
         and frames <= MAX_FRAMES
         and frames * (link.retries + 1) * network.topology.links <= MAX_ATTEMPTS
         and table.longest(size) <= (LONGEST_SECONDS * NANOSECONDS if timeout is None else timeout)

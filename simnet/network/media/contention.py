@@ -138,7 +138,7 @@ def contend(
                     decoded[other] = serial
 
     for r in range(replicates):
-        state[0], serial = keys[r], 0
+        state[0], serial, chance[:] = keys[r], 0, 0.0  # No replicate breaks another's ties.
         due[:], locked[:], deaf_until[:], decoded[:], winner[:] = 4 * _IDLE, _NOBODY, 0, 0, agents
         winner[leaves : leaves + agents] = np.arange(agents)
         place[:], frame[:], attempt[:] = first_queued[:-1], 0, 0
