@@ -302,3 +302,19 @@ def test_no_answer_comes_back_on_a_one_way_link(medium):
     protocol = {"kind": "push_sum", "rounds": 1, "period": 12}
     summary = final(hourly(CSMA | {"medium": medium}, protocol, graph=graph))
     assert (summary.delivered, summary.frames) == (3, 3 * 4)
+
+
+def test_acknowledgements_lengthen_the_rest_when_windows_are_short():
+    link = {"preset": "lora", "acknowledged": True, "timeout": "20 s", "stagger": "19 s"}
+    protocol, graph = {"kind": "consensus", "rounds": 100}, {"kind": "complete", "agents": 3}
+    results = simnet.run(small(graph=graph, link=link, steps=1, protocol=protocol))
+    assert 0.007 < results.agents.transmit_seconds.max() / results.summary.time[0] < 0.0102
+
+
+def test_without_a_collision_the_timeline_shows_the_busiest_stretch():
+    link, protocol = {"preset": "ble", "timeout": "1 s"}, {"kind": "tree", "root": 1}
+    scenario = hourly(link, protocol, steps=1, graph={"kind": "star", "agents": 9})
+    # Six leaves send up, and later the hub sends down to seven.
+    scenario["faults"] = [{"agent": 2, "until": "3600.5 s"}]
+    results = simnet.run(scenario, trace=True)
+    assert len(results.figures["timeline"].axes[0].patches) == 7

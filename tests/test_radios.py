@@ -168,3 +168,12 @@ def test_a_tree_avoids_a_bad_link():
     assert final(scenario).coverage == 1
     rooted = cell_of(scenario | {"protocol": {"kind": "tree", "root": "a"}}).network.tree
     assert (rooted.depth.tolist(), rooted.parent.tolist()) == ([0, 1, 2], [-1, 0, 1])
+
+
+def test_a_tree_avoids_a_link_whose_answers_are_lost():
+    rows = {"source": [*"abcbca"], "target": [*"bcaabc"]}
+    for delivery in ([1, 1, 1, 1, 1, 0.02], [1, 1, 0.02, 1, 1, 1]):
+        write_table("g.csv", rows | {"delivery": delivery})
+        graph = {"kind": "file", "path": "g.csv", "directed": True}
+        tree = cell_of(small(graph=graph, protocol={"kind": "tree", "root": "a"})).network.tree
+        assert tree.parent.tolist() == [-1, 0, 1]

@@ -69,11 +69,14 @@ def frames(record: Record) -> Chart:
 
 
 def _stretch(phase: Columns) -> Array:
-    """The rows around the first collision, or else the first rows."""
+    """The rows around the first collision, or else the busiest stretch."""
     sent, collided = phase["sent"], np.flatnonzero(phase["outcome"] == "collided")
     span = _WIDEST * np.max(phase["ended"] - sent)
-    middle = collided[0] if len(collided) else 0
-    first = max(middle - _MOST_FRAMES // 3, sent.searchsorted(sent[middle] - span / 3))
-    return np.arange(
-        first, min(first + _MOST_FRAMES, sent.searchsorted(sent[first] + span, "right"))
+    within = np.minimum(
+        sent.searchsorted(sent + span, "right") - np.arange(len(sent)), _MOST_FRAMES
     )
+    first = within.argmax()
+    if len(collided):
+        middle = collided[0]
+        first = max(middle - _MOST_FRAMES // 3, sent.searchsorted(sent[middle] - span / 3))
+    return np.arange(first, first + within[first])
