@@ -1,17 +1,21 @@
-"""The linear model y = Θx + η with Gaussian features and noise, and Θ given or from a system."""
+"""The linear model y = Θx + η with Gaussian features, and Θ given or from a system."""
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from pydantic import model_validator
 
+from simnet.data.correlated import Correlation, Correlator, DelayLine, correlation_matrix
+from simnet.data.noise import Gaussian, Noise
 from simnet.data.normals import Normals
+from simnet.data.patterns import Profile, ProfileValues
 from simnet.data.source import Reader, Samples, Source, check_width
 from simnet.data.synthetic import Synthetic, SyntheticSource, Theta
 from simnet.schema.assumptions import Assume
-from simnet.schema.base import Array, Count, Matrix, NonNegative
-from simnet.schema.errors import InputError
+from simnet.schema.base import Array, Count, KeyedProblem, Matrix, NonNegative
+from simnet.schema.errors import InputError, under
 from simnet.schema.kernels import In2, Out3, compiles, kernel_for, lanes
 from simnet.schema.randomness import Purpose, generator
 
@@ -21,16 +25,30 @@ _NUDGED_NUMBERS, _NUDGED_BITS = 4096, 10
 _CACHED_NUMBERS = 2**16
 #: For a Θ with more, BLAS is faster than a kernel.
 _FEW_ENTRIES = 16
+#: As a share of the loudest, so that no sample weighs infinitely much.
+_FAINTEST_NOISE = 1e-4
 
 
 class GaussianData(Synthetic):
-    """x ~ N(mean, sigma_x²) and y = Θx + η with η ~ N(0, sigma_noise²), all independent.
+    """x ~ N(mean, sigma_x²) and y = Θx + η, where η has the standard deviation sigma_noise.
 
-    With `drift`, each entry of Θ takes a normal step of that size before every sample.
+    With `drift`, each entry of Θ takes a normal step of that size before every sample. With
+    `theta_spread`, each agent's Θ differs from the common one by normal entries of that size, which
+    are drawn for each replicate.
     """
 
-    sigma_noise: NonNegative = 1.0
+    sigma_noise: Profile = 1.0
+    noise: Noise = Gaussian()
+    correlation: Correlation = 0.0  # type: ignore[assignment]
+    delay_line: bool = False
     drift: NonNegative = 0.0
+    theta_spread: NonNegative = 0.0
+
+    @model_validator(mode="after")
+    def _one_signal(self) -> Self:
+        if self.delay_line and isinstance(self.correlation, list):
+            raise KeyedProblem("must be one number for a delay_line.", "correlation")
+        return self
 
 
 class Linear(GaussianData):
@@ -100,23 +118,66 @@ class System(GaussianData):
 class LinearSource(SyntheticSource):
     def __init__(self, data: GaussianData, theta: Array, agents: int, seed: int) -> None:
         super().__init__(data, np.ascontiguousarray(theta, float), agents, seed)
-        self.sigma_noise, self.drift = data.sigma_noise, data.drift
-        self.drifts = data.drift > 0
+        self.data, self.drifts = data, data.drift > 0
+        with under("sigma_noise"):
+            self.sigma_noise = noise = ProfileValues.by_agent(data.sigma_noise, agents)
+            if noise.low < 0:
+                raise InputError(f"a standard deviation cannot be {noise.low}.")
+        #: Of the features, if they are not independent.
+        self.correlation = None
+        if data.correlation or data.delay_line:
+            with under("correlation"):
+                self.correlation = correlation_matrix(data.correlation, self.theta.shape[1])
         if self.drifts:  # Noise this far below what a step does to y is as good as none.
             least = 1e-5 * (self.sigma_x.high + self.mean.largest_norm or 1)
-            self.wander = max(data.sigma_noise / data.drift, least) ** -2
+            self.wander = max(noise.high / data.drift, least) ** -2
         self.limits = Assume(
             sigma_x=(self.sigma_x.low, self.sigma_x.high),
-            sigma_noise=data.sigma_noise,
+            sigma_noise=noise.high,
             mean_norm=self.mean.largest_norm,
             theta_norm=float(np.linalg.norm(self.theta, 2)),
         )
+        departures = {
+            "agents whose Θ differ": data.theta_spread > 0,
+            "noise that differs among agents or steps": noise.low < noise.high,
+            "noise that is not Gaussian": not isinstance(data.noise, Gaussian),
+        }
+        self.pooling_is_best = not any(departures.values())
+        departures["correlated features"] = self.correlation is not None
+        self.departures = [words for words, applies in departures.items() if applies]
+
+    def truth_in(self, replicates: range) -> Array:
+        if not self.data.theta_spread:
+            return super().truth_in(replicates)
+        generators = (generator(self.seed, Purpose.OWN_THETA, r) for r in replicates)
+        own = np.stack(
+            [g.standard_normal((*self.theta.shape, self.agents)) for g in generators], -1
+        )
+        return super().truth_in(replicates) + self.data.theta_spread * own
+
+    def weights(self, steps: range) -> Array | None:
+        noise = self.sigma_noise
+        if noise.low == noise.high:
+            return None
+        return noise.high / np.maximum(noise.at(steps), _FAINTEST_NOISE * noise.high)
 
     def open(self, replicates: range) -> Reader:
-        noise = Normals([generator(self.seed, Purpose.SAMPLES, r) for r in replicates])
-        walk = Normals([generator(self.seed, Purpose.DRIFT, r) for r in replicates if self.drift])
-        outputs, features = self.theta.shape
-        shape, latest = (features + outputs, self.agents, len(replicates)), self.theta[..., None]
+        def generators(purpose: Purpose, needed: object = True) -> list[np.random.Generator]:
+            return [generator(self.seed, purpose, r) for r in replicates if needed]
+
+        data, (outputs, features) = self.data, self.theta.shape
+        normals, walk = (
+            Normals(generators(Purpose.SAMPLES)),
+            Normals(generators(Purpose.DRIFT, self.drifts)),
+        )
+        tails, correlate = (
+            generators(Purpose.NOISE, not isinstance(data.noise, Gaussian)),
+            self._correlator(),
+        )
+        shape, latest = (
+            (features + outputs, self.agents, len(replicates)),
+            self.truth_in(replicates),
+        )
         # NumPy's generators are called one by one, so each call must draw enough to be worth it.
         numbers = _CACHED_NUMBERS if compiles() else max(_CACHED_NUMBERS, 2000 * len(replicates))
         at_once = max(1, numbers // math.prod(shape))
@@ -124,26 +185,45 @@ class LinearSource(SyntheticSource):
         def read(steps: range) -> Samples:
             nonlocal latest
             values, path = np.empty((len(steps), *shape)), None
-            if self.drift:
-                moves = walk.fill(np.empty((len(steps), outputs, features, len(replicates))))
-                path = latest + np.cumsum(self.drift * moves, axis=0)
+            if self.drifts:
+                moves = walk.fill(np.empty((len(steps), outputs, features, 1, len(replicates))))
+                path = latest + np.cumsum(data.drift * moves, axis=0)
                 latest = path[-1]
             for first in range(0, len(steps), at_once):
                 some = slice(first, first + at_once)
-                noise.fill(values[some])
+                normals.fill(values[some])
                 x, y = values[some, :features], values[some, features:]
+                if correlate:
+                    correlate(x)
                 self.shift_and_scale(x, steps[some])
-                if path is None:
-                    respond = _respond if self.theta.size <= _FEW_ENTRIES else _respond_by_product
-                    respond(
-                        values[some].reshape(len(x), shape[0], -1), self.theta, self.sigma_noise
-                    )
-                else:
-                    y *= self.sigma_noise
-                    y += np.einsum("tlnr,tnar->tlar", path[some], x)
-            return Samples(values, features, truth=None if path is None else path[..., None, :])
+                data.noise.reshape(y, tails)
+                self._respond(values[some], steps[some], latest if path is None else path[some])
+            return Samples(values, features, truth=path)
 
         return read
+
+    def _correlator(self) -> Correlator | None:
+        if self.correlation is None:
+            return None
+        rho: Any = self.data.correlation
+        return (
+            DelayLine(self.correlation, rho)
+            if self.data.delay_line
+            else Correlator(self.correlation)
+        )
+
+    def _respond(self, samples: Array, steps: range, theta: Array) -> None:
+        """Turns the noise below each x, which has unit variance, into its y."""
+        x, y = samples[:, : self.theta.shape[1]], samples[:, self.theta.shape[1] :]
+        sigma, is_common = self.sigma_noise.high, theta.size == self.theta.size and not self.drifts
+        if self.sigma_noise.low < sigma or not is_common:
+            y *= self.sigma_noise.at(steps)
+            sigma = 1.0
+        if is_common:
+            respond = _respond if self.theta.size <= _FEW_ENTRIES else _respond_by_product
+            respond(samples.reshape(*samples.shape[:2], -1), theta.reshape(self.theta.shape), sigma)
+        else:
+            y += np.einsum("...lnar,...nar->...lar", theta, x)
 
 
 def _respond_by_product(samples: Array, theta: Array, sigma_noise: float) -> None:

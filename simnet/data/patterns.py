@@ -97,14 +97,24 @@ class ProfileValues:
             self.largest_norm = max(-self.low, self.high) * features**0.5
             return
         self._fixed = np.atleast_2d(profile).T
-        if np.shape(profile) not in [(), (features,), (agents, features)]:
+        if np.shape(profile) not in [(), (features,), (agents, features), (agents, 1)]:
             raise InputError(
                 f"has the shape {list(np.shape(profile))}. Give one number, a list of {features} "
-                f"(one for each feature), or {agents} such lists (one for each agent)."
+                f"(one for each feature), or a list for each of the {agents} agents, "
+                "with that many numbers or one."
             )
         self.low, self.high = float(self._fixed.min()), float(self._fixed.max())
         in_full = np.broadcast_to(self._fixed, (features, self._fixed.shape[1]))
         self.largest_norm = float(np.linalg.norm(in_full, axis=0).max())
+
+    @classmethod
+    def by_agent(cls, profile: Profile | Pattern, agents: int) -> "ProfileValues":
+        """With one number for each agent, so that a plain list runs over the agents."""
+        if isinstance(profile, list):
+            if np.shape(profile) not in [(agents,), (agents, 1)]:
+                raise InputError(f"needs one number, or one for each of the {agents} agents.")
+            profile = np.reshape(profile, (agents, 1)).tolist()
+        return cls(profile, 1, agents)
 
     def at(self, steps: range | Array) -> Array:
         """Values that broadcast against (steps, n, agents, replicates)."""

@@ -59,6 +59,10 @@ class Source(ABC):
     drifts = False
     #: If Θ is a random walk: the variance of an entry's step, over that of the noise.
     wander = 0.0
+    #: Whether no estimate can be expected to beat the pooled baseline.
+    pooling_is_best = True
+    #: In words: how the data depart from what the guarantees assume, though they have `limits`.
+    departures: Sequence[str] = ()
     #: The true values of what `assume` limits, for data that follow the paper's model.
     limits: Assume | None = None
     #: A subclass of Model, for data that need other baselines than their family's.
@@ -69,6 +73,17 @@ class Source(ABC):
     @abstractmethod
     def open(self, replicates: range) -> Reader:
         """Start reading. A replicate's samples must not depend on how the reading is divided."""
+
+    def truth_in(self, replicates: range) -> Array:
+        """Θ before the first step, (l, n, agents or 1, replicates or 1)."""
+        return self.theta[..., None, None].copy()
+
+    def weights(self, steps: range) -> Array | None:
+        """If noise is unequal: the loudest's deviation over each sample's. Agents know it."""
+        return None
+
+    def check(self, steps: int) -> None:  # noqa: B027
+        """Raise an InputError if the data cannot go on for so many steps."""
 
     def most_rows_until(self, step: int) -> int:
         """No agent has drawn more samples than this."""

@@ -133,7 +133,8 @@ class Stream:
         self._seed, self.replicates = seed, replicates
         self._rows: Rows | None = None
         self._likelihood: Likelihood | None = None
-        self._source, self._theta = source, source.theta[..., None, None].copy()
+        self._source, self._theta = source, source.truth_in(replicates)
+        self._first_theta = source.theta.copy()
         self._read, self._awake = source.open(replicates), awake
         self._record_every = record_every
         last_steps = source.rows if source.last_steps is None else source.last_steps
@@ -241,7 +242,7 @@ class Stream:
 
     def _draw(self, steps: range, drawing: Array) -> Samples:
         samples, last_steps = self._read(steps).held_for(drawing), self._last_steps[drawing]
-        moves = self._source.drifts or np.any(self._source.theta != self._theta[..., 0, 0])
+        moves = self._source.drifts or np.any(self._source.theta != self._first_theta)
         if moves and samples.truth is None:
             raise InputError("Θ moves, so the source must give Samples its `truth`.", "data")
         if np.any(last_steps < steps[-1]):

@@ -21,12 +21,24 @@ from simnet.report.prediction import on_prediction
 from simnet.report.record import Record
 
 _TRAFFIC = set(COSTS) - {"time", "joules_worst", "sleep_joules"}
+_CLEARLY = 1.05
 _TEN_YEARS = 3652.5
 
 
 def finding(record: Record) -> str:
     row = shown_row(record.summary, record.view)
-    return " ".join([_answer(record), *([] if row is None else on_prediction(record, row))])
+    further = [] if row is None else [*_pooling_hurts(record, row), *on_prediction(record, row)]
+    return " ".join([_answer(record), *further])
+
+
+def _pooling_hurts(record: Record, row: int) -> Iterator[str]:
+    name = _basis(record, row)
+    pooled, alone = record.value(f"pooled_{name}", row), silence(record.summary, name)[row]
+    if record.value("unlike_agents", row) > 0 and pooled > alone * _CLEARLY:
+        yield (
+            f"Pooling hurts here, since the agents differ: one fit of all samples has {name} "
+            f"{pooled:.3g}, and each agent's own {alone:.3g}."
+        )
 
 
 def _answer(record: Record) -> str:

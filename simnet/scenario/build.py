@@ -91,8 +91,17 @@ class Builder:
         steps = scenario.steps or (None if last_steps is None else int(last_steps.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
+        with under("steps"):
+            source.check(steps)
         with under("protocol"):
             protocol.check(Situation(model, network))
+            if protocol.needs_symmetric_weights and not network.weights.symmetric:
+                problem = (
+                    f"{protocol.kind} needs the network's total, which only a symmetric W keeps."
+                )
+                raise InputError(f"{problem} Use weights: metropolis.", "kind")
+            if needs.rows and model.ages:
+                raise InputError(f"{protocol.kind} fits a Θ that stays. Use kalman.", "kind")
             if source.has_offset and not needs.rows:
                 raise InputError(f"{protocol.kind} does not see offsets. Use newton.", "kind")
             if protocol.needs_reliable_links and network.has_deadlines:

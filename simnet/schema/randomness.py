@@ -20,6 +20,8 @@ class Purpose(IntEnum):
     SHUFFLE = 7
     SEARCH = 8
     MEDIUM = 9
+    NOISE = 10
+    OWN_THETA = 11
 
 
 def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:

@@ -96,7 +96,7 @@ def replicate_blocks(
     """The table of replicates in pieces, so that it can be written without being held."""
     ends = [name + end for name in with_averages() for end in ("_low", "_high")]
     never = {*ends, *SUMMARIES, "pareto", "meets_target", "replicates", "standard_error"}
-    never |= {"last_phase", "no_rows"}
+    never |= {"last_phase", "no_rows", "unlike_agents", "theory_mse", "theory_average_mse"}
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -184,6 +184,8 @@ def _summary_and_curves(cell: Cell, outcome: Outcome, error_q95: float) -> tuple
     resolution = world.source.standard_error or 0
     if world.source.standard_error is not None:
         summary["standard_error"] = np.array([resolution])
+    if not world.source.pooling_is_best:
+        summary["unlike_agents"] = np.ones(1)
     summary["error_q95"] = np.array([error_q95])
     # Messages that land after the last sample count too.
     ratios = np.r_[errors, summary["error"]] / np.maximum(np.r_[pooled, pooled[-1]], resolution)
