@@ -31,6 +31,7 @@ from simnet.estimation.bounds import Spread
 from simnet.estimation.likelihood import Likelihood
 from simnet.estimation.sums import Sums
 from simnet.network.spectrum import Interval
+from simnet.network.weights import Weights
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, ProtocolError
 from simnet.schema.randomness import Purpose, generator
@@ -109,6 +110,16 @@ class Agent:
     def link_weights(self) -> Array:
         """The weight W_ij of each incoming link, as a column."""
         return self._network.weights.on_links[self._incoming, None].copy()
+
+    @cached_property
+    def link_senders(self) -> Array:
+        """The agent at the other end of each incoming link."""
+        return self._network.topology.sender[self._incoming].copy()
+
+    @property
+    def weights(self) -> Weights:
+        """All of W, with its graph."""
+        return self._network.weights
 
     @property
     def rho(self) -> Interval:

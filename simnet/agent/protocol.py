@@ -15,7 +15,7 @@ from simnet.data.stream import Stream
 from simnet.models.estimator import Estimator
 from simnet.models.model import Model
 from simnet.network.network import Network
-from simnet.schema.base import Count, Kind, Name, Number, Whole
+from simnet.schema.base import Array, Count, Kind, Name, Number, Whole
 from simnet.schema.errors import InputError
 from simnet.schema.ranges import Values, between
 
@@ -59,6 +59,8 @@ class Situation:
             yield f"the bounds do not cover lost messages, and need {self.network.reliable_links}"
         if not codec.exact:
             yield "the bounds do not cover rounded messages"
+        for departure in self.model.source.departures:
+            yield f"the bounds do not cover {departure}"
         if self.model.source.drifts or forgetting < 1:
             yield "the bounds do not cover drift or forgetting"
 
@@ -83,6 +85,8 @@ class Protocol(Kind):
     one_way: ClassVar[bool] = False
     #: It is refused on a network with loss or faults.
     needs_reliable_links: ClassVar[bool] = False
+    #: It relies on mixing to keep the network's total, and so is refused unless W is symmetric.
+    needs_symmetric_weights: ClassVar[bool] = False
     #: It begins with `agent.likelihood()`.
     fits_rows: ClassVar[bool] = False
     #: It may ask for an agent's sums, also when `alone`. If not, only their total is kept.
@@ -148,6 +152,10 @@ class Protocol(Kind):
     def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
         """Why the finite-sample bounds do not apply, if they do not."""
         yield "the bounds cover only consensus and tree"
+
+    def expected_mse(self, situation: Situation, steps: int) -> Array | None:
+        """By theory, for each step and agent, if estimates land within their step; or None."""
+        return None
 
     def root_name(self) -> str | None:
         """The agent at the root of the spanning tree; None stands for the graph's centre."""

@@ -190,11 +190,11 @@ def _lossless(weights: Weights, rounds: int) -> Mixer:
 
 @lru_cache(maxsize=32)
 def _power(weights: Weights, rounds: int) -> Array:
-    """W is symmetric, and a product with one's own transpose takes half the time."""
+    """If W is symmetric, a product with one's own transpose takes half the time."""
     matrix = weights.matrix(dense=True)
     power = matrix if rounds else np.eye(len(matrix))
     for digit in f"{rounds:b}"[1:]:
-        power = power @ power.T
+        power = power @ (power.T if weights.symmetric else power)
         power = power @ matrix if digit == "1" else power
     return power
 

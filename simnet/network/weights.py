@@ -1,4 +1,4 @@
-"""The averaging matrix W: symmetric, rows summing to 1, zero off the graph, and ρ(W) < 1."""
+"""The averaging matrix W: rows summing to 1, zero off the graph, ρ(W) < 1, and mostly symmetric."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
-from simnet.network.spectrum import Interval, laplacian_range, link_matrix
+from simnet.network.spectrum import DENSE_AGENTS, Interval, laplacian_range, link_matrix
 from simnet.network.topology import Topology
 from simnet.schema.base import AS_SETTINGS, Array, Matrix, also_accepts
 from simnet.schema.errors import InputError, suggest
@@ -33,12 +33,26 @@ class Weights:
     def nonnegative(self) -> bool:
         return bool(min(self.own.min(), self.on_links.min(initial=0)) >= -1e-12)
 
+    @cached_property
+    def symmetric(self) -> bool:
+        back = np.where(self.topology.reverse < 0, 0, self.on_links[self.topology.reverse])
+        return bool(np.allclose(self.on_links, back, 0, 1e-15))
+
     def matrix(self, dense: bool) -> Any:
         return link_matrix(self.topology, self.on_links, self.own, dense)
 
     @cached_property
     def rho(self) -> Interval:
-        """ρ(W) = ‖W − 11ᵀ/m‖, the factor by which a round shrinks disagreement."""
+        """ρ(W) = ‖W − 11ᵀ/m‖, the factor by which a round shrinks disagreement.
+
+        If W is not symmetric, it is the size of its second largest eigenvalue.
+        """
+        if not self.symmetric:
+            if self.topology.agents > DENSE_AGENTS:
+                return Interval(0, 1)
+            values = np.linalg.eigvals(self.matrix(dense=True))
+            second = float(np.abs(np.delete(values, np.abs(values - 1).argmin())).max())
+            return Interval(second, second)
         least, greatest = laplacian_range(self.topology, self.on_links)
         return Interval(
             max(1 - least.high, greatest.low - 1), max(1 - least.low, greatest.high - 1)
@@ -52,6 +66,18 @@ def metropolis(topology: Topology) -> Array:
 
 def max_degree(topology: Topology) -> Array:
     return np.full(topology.links, 1 / (1 + topology.out_degree.max()))
+
+
+def uniform(topology: Topology) -> Array:
+    """The plain mean over oneself and one's neighbours."""
+    return 1 / (1 + np.diff(topology.first_in))[topology.receiver]
+
+
+def relative_degree(topology: Topology) -> Array:
+    """In proportion to the size of each one's neighbourhood, itself included."""
+    size = 1 + np.diff(topology.first_in)
+    total = size + np.bincount(topology.receiver, size[topology.sender], topology.agents)
+    return size[topology.sender] / total[topology.receiver]
 
 
 def best_constant(topology: Topology) -> Array:
@@ -87,7 +113,8 @@ def fastest(topology: Topology) -> Array:
 
 
 RULES: dict[str, Callable[[Topology], Array]] = {
-    rule.__name__: rule for rule in (metropolis, max_degree, best_constant, fastest)
+    rule.__name__: rule
+    for rule in (metropolis, max_degree, best_constant, fastest, uniform, relative_degree)
 }
 
 
@@ -111,10 +138,6 @@ def build_weights(rule: str | list[list[float]], topology: Topology) -> Weights:
     if matrix.shape != (agents, agents):
         size = "{} × {}".format(*matrix.shape)
         raise InputError(f"is {size}. Give a row and a column for each of the {agents} agents.")
-    if unequal := np.argwhere(np.abs(matrix - matrix.T) > _TOLERANCE).tolist():
-        i, j = unequal[0]
-        problem = f"is {matrix[i, j]}, but [{j}][{i}] is {matrix[j, i]}. Make W symmetric."
-        raise InputError(problem, i, j)
     allowed = link_matrix(topology, np.ones(topology.links), np.ones(agents), dense=True) > 0
     if unlinked := np.argwhere((matrix != 0) & ~allowed).tolist():
         i, j = unlinked[0]
@@ -122,8 +145,10 @@ def build_weights(rule: str | list[list[float]], topology: Topology) -> Weights:
         raise InputError(f"is {matrix[i, j]}, but {pair} have no link. Make it 0.", i, j)
     if rows := np.flatnonzero(np.abs(matrix.sum(axis=1) - 1) > _TOLERANCE).tolist():
         raise InputError(f"sums to {matrix[rows[0]].sum():.10g}. Make each row sum to 1.", rows[0])
-    weights = Weights(topology, ((matrix + matrix.T) / 2)[topology.receiver, topology.sender])
-    if weights.rho.high > 1 - 1e-12:
+    if np.abs(matrix - matrix.T).max() <= _TOLERANCE:
+        matrix = (matrix + matrix.T) / 2
+    weights = Weights(topology, matrix[topology.receiver, topology.sender])
+    if (weights.rho.high if weights.symmetric else weights.rho.low) > 1 - 1e-12:
         raise InputError(
             f"has ρ(W) = {weights.rho.high:.6g}, so averaging would not converge. Give each agent "
             "and link a positive weight, or use metropolis."

@@ -27,6 +27,7 @@ class Consensus(Forgetful):
     """
 
     kind = "consensus"
+    needs_symmetric_weights = True
 
     rounds: Count
     codec: Codec = FLOAT64

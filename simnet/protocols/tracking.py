@@ -17,6 +17,7 @@ class Tracking(Forgetful):
     """
 
     kind = "tracking"
+    needs_symmetric_weights = True
 
     rounds: Count = 1
     codec: Codec = FLOAT64
