@@ -36,6 +36,7 @@ from simnet.study.tables import (
     varied_settings,
 )
 from simnet.study.tasks import CellGroup, EngineChoice, make_groups, make_tasks
+from simnet.study.theory import add_theory
 from simnet.study.workers import run_tasks
 
 #: Stands for the folder under results/ that is named after the scenario and its digest.
@@ -156,6 +157,7 @@ def execute(
             return store.outcomes(keys[cell], cell.replicates)
 
         tables = make_tables(good, outcomes, varied)
+        add_theory(good, tables)
         if view.target is not None:
             shares = share_meeting(good, outcomes, view.metric, view.target)
             tables["summary"] |= {} if np.isnan(shares).all() else {"meets_target": shares}

@@ -7,14 +7,14 @@ import numpy as np
 from simnet.report.choose import shown_row
 from simnet.report.figures.chart import Chart, wrapped
 from simnet.report.figures.scale import Scale, has
-from simnet.report.figures.style import COLOURS, LOCAL
+from simnet.report.figures.style import COLOURS, LOCAL, MARKERS, THEORY
 from simnet.report.record import Record
 
-_NAMES_PER_INCH = 8
+_NAMES_PER_INCH, _MOST_CELLS = 8, 4
 
 
 def by_agent(record: Record, metric: str) -> Chart | None:
-    """Of the cell that the finding names. Agents too many to name are ranked."""
+    """Of a few cells, or the one that the finding names. Agents too many to name are ranked."""
     if "agents" not in record.tables:
         return None
     summary, scale = record.summary, Scale(metric, record.look)
@@ -35,7 +35,18 @@ def by_agent(record: Record, metric: str) -> Chart | None:
         "markersize": np.clip(30 / np.sqrt(count), 1.2, 5),
         "rasterized": count > 2000,
     }
-    handles = axes.plot(x, y, marker="o", color=COLOURS[0], label="With the protocol", **dots)
+    # A few cells on the same agents can share the figure.
+    cells = [record.of_cell("agents", cell) for cell in summary["cell"][: _MOST_CELLS + 1]]
+    together = named and 1 < len(cells) <= _MOST_CELLS
+    together = together and all(np.array_equal(each["agent"], names) for each in cells)
+    handles = []
+    for number, own in enumerate(cells if together else [agents]):
+        label = record.label(number, record.varied) if together else "With the protocol"
+        look: dict[str, Any] = {"marker": MARKERS[number], "color": COLOURS[number], "label": label}
+        handles += axes.plot(x, scale(own[metric][order]), **look, **dots)
+        if has(own, f"theory_{metric}"):
+            dashes = THEORY | dots | {"marker": "_", "markersize": 2.2 * dots["markersize"]}
+            handles += axes.plot(x, scale(own[f"theory_{metric}"][order]), zorder=3, **dashes)
     unfitted = 0
     if f"local_{metric}" in agents:
         unfitted = int(np.isnan(agents[f"local_{metric}"]).sum())
@@ -58,7 +69,7 @@ def by_agent(record: Record, metric: str) -> Chart | None:
         axes.set_xlabel("Agents, ranked from the best to the worst")
     scale.ticks(axes)
     figure.note(
-        record.label(row, record.varied),
+        "" if together else record.label(row, record.varied),
         "" if named else f"The worst is agent {names[order[-1]][:24]}",
         f"{unfitted:,} of {count:,} agents have no fit of their own" * bool(unfitted),
     )

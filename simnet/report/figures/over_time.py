@@ -102,9 +102,9 @@ def _clock(record: Record, by_step: bool) -> tuple[str, int, str]:
 
 
 def _references(axes: Axes, scale: Scale, x: Any, course: Columns, drawn: set[bytes]) -> list[Any]:
-    """The baselines, unless an earlier cell of the panel had the same."""
+    """The baselines and the theory, unless an earlier cell of the panel had the same."""
     handles = []
-    for kind, line in [("local", style.LOCAL), ("pooled", style.POOLED)]:
+    for kind, line in [("local", style.LOCAL), ("pooled", style.POOLED), ("theory", style.THEORY)]:
         values = course.get(f"{kind}_{scale.metric}", np.nan * x)
         fingerprint = np.log(style.showable(values, "log")).astype(np.float16).tobytes()
         if fingerprint not in drawn and np.isfinite(scale(values)).any():

@@ -41,6 +41,8 @@ DASHES: Any = (
 LOCAL: Any = {"color": "0.45", "linestyle": "--", "linewidth": 1.1, "label": "No communication"}
 POOLED: Any = {"color": "black", "linestyle": ":", "linewidth": 1.3, "label": "All samples pooled"}
 
+THEORY: Any = {"color": "black", "linewidth": 0.6, "label": "Theory"}
+
 SETTINGS: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,

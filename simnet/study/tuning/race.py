@@ -111,6 +111,8 @@ class Race:
     def _pooled_level(self, changes: Changes) -> float:
         """The metric with all samples pooled, on more replicates than any stage has; or 0."""
         metric, count, space = self._view.metric, self._cell.replicates, self.searches[0].space
+        if not self._cell.world.source.pooling_is_best:
+            return 0
         if metric not in with_averages() or count == 1 or not self._cell.world.source.random:
             return float(metric == "pooled_ratio")
         silent = space.ladder(space.scan(np.random.default_rng(0))[0])[0]
@@ -207,7 +209,9 @@ def earned(summary: Columns, metric: str) -> float:
 
 
 def pooled_level(summary: Columns, metric: str) -> float:
-    """The metric of the pooled estimate on the same replicates, or 0 if it has none."""
+    """The metric of the pooled estimate on the same replicates, or 0 if that is no floor."""
+    if "unlike_agents" in summary:
+        return 0
     return 1 if metric == "pooled_ratio" else float(summary.get(f"pooled_{metric}", [0])[0])
 
 
