@@ -61,6 +61,12 @@ def cholesky(definite: Array) -> Array:
     return batch_last(np.linalg.cholesky(batch_first(definite)))
 
 
+def square_root(semidefinite: Array) -> Array:
+    """The symmetric S with S S = `semidefinite`, for one matrix."""
+    values, vectors = np.linalg.eigh(semidefinite)
+    return vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+
+
 def invert(regular: Array) -> Array:
     return batch_last(np.linalg.inv(batch_first(regular)))
 

@@ -1,0 +1,77 @@
+"""The Kalman filter, for a batch of agents and replicates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simnet.estimation.matrices import batch_first, batch_last, product
+from simnet.estimation.solve import inverse
+from simnet.estimation.sums import Sums
+from simnet.schema.base import Array
+
+
+class Information(NamedTuple):
+    """What measurements add: α = yᵀR⁻¹H (l, n, ...) and β = HᵀR⁻¹H (n, n, ...)."""
+
+    alpha: Array
+    beta: Array
+
+    def pooled(self) -> "Information":
+        return Information(*(each.sum(axis=-2, keepdims=True) for each in self))
+
+
+class Dynamics(NamedTuple):
+    """x ← A x + w, with w ~ N(0, Q), from x ~ N(0, P0). Each row of Θ is such a state."""
+
+    A: Array
+    Q: Array
+    P0: Array
+
+
+class Belief(NamedTuple):
+    """An `estimate` (l, n, ...) and its covariance P (n, n, ...).
+
+    Unless losses or data decide P, it is the same in all replicates, and has one entry for them.
+    """
+
+    estimate: Array
+    covariance: Array
+
+    @classmethod
+    def of(cls, sums: Sums, same_beta: bool = False) -> "Belief":
+        """From the information form, β = P⁻¹ and α = x̂ᵀβ."""
+        covariance = inverse((sums.like(sums.packed[..., :1]) if same_beta else sums).beta)
+        return cls(times(sums.alpha, covariance), covariance)
+
+    def predicted(self, dynamics: Dynamics, worth: float = 1) -> "Belief":
+        """x̂ ← A x̂, and P ← A P Aᵀ + ωQ."""
+        spread = moved(dynamics.A, moved(dynamics.A, self.covariance).swapaxes(0, 1))
+        return Belief(
+            moved(dynamics.A, self.estimate), spread + worth * dynamics.Q[..., None, None]
+        )
+
+    def sums(self, measured: Information) -> Sums:
+        """The information form, with a measurement added."""
+        beta = inverse(self.covariance)
+        return Sums.of(times(self.estimate, beta) + measured.alpha, beta + measured.beta)
+
+    def updated(self, measured: Information) -> "Belief":
+        """P ← (I + Pβ)⁻¹ P. That needs no P⁻¹, which is lost where part of x is never seen."""
+        prior, identity = self.covariance, np.eye(len(self.covariance))
+        shrinking = batch_first(product(prior, measured.beta)) + identity
+        covariance = batch_last(np.linalg.solve(shrinking, batch_first(prior)))
+        covariance = np.add(covariance, covariance.swapaxes(0, 1), order="C") / 2
+        surprise = measured.alpha - times(self.estimate, measured.beta)
+        return Belief(self.estimate + times(surprise, covariance), covariance)
+
+
+def moved(transition: Array, rows: Array) -> Array:
+    """A x for each row x of (l, n, ...)."""
+    return (transition @ rows.reshape(*rows.shape[:2], -1)).reshape(rows.shape)
+
+
+def times(rows: Array, matrices: Array) -> Array:
+    """(l, n, agents, replicates) by (n, n, agents, replicates), by BLAS if they can be."""
+    if matrices.shape[-1] > 1 or rows.shape[-1] == 1:
+        return product(rows, matrices)
+    return (matrices[..., 0].T @ rows.swapaxes(1, 2)).swapaxes(1, 2)
