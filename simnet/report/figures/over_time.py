@@ -78,6 +78,7 @@ def over_time(record: Record, metric: str, by_step: bool = False) -> Chart | Non
         label_log_axis(grid[0].xaxis, narrow=columns > 1 or figure.narrow)
     else:
         grid[0].xaxis.get_major_locator().set_params(integer=True)
+    _leave_out_divergence(grid[0], scale, record.tables["curves"])
     scale.ticks(grid[0])
     if rows == 1:
         grid[0].set_ylabel(wrapped(scale.label, 26 if figure.narrow else 44))
@@ -88,6 +89,16 @@ def over_time(record: Record, metric: str, by_step: bool = False) -> Chart | Non
     listed = [handles[label] for label in spread_out(labels, len(style.MARKERS))]
     figure.add_legend(listed + references, below=columns > 1)
     return figure
+
+
+def _leave_out_divergence(axes: Axes, scale: Scale, curves: Columns) -> None:
+    """Lets a local baseline that grows without bound run off the top."""
+    values, alone = curves[scale.metric], curves.get(f"local_{scale.metric}")
+    if alone is not None and scale.out_of_sight(np.fmax.reduce(alone)[None], values):
+        lowest = np.fmin.reduce(np.r_[values, curves.get(f"pooled_{scale.metric}", [])])
+        limits = scale(np.array([lowest / 1.3, 2 * np.fmax.reduce(values)]))
+        if np.isfinite(limits).all():
+            axes.set_ylim(*limits)
 
 
 def _clock(record: Record, by_step: bool) -> tuple[str, int, str]:

@@ -16,6 +16,7 @@ from simnet.report.labels import axis_label
 from simnet.schema.base import Array
 from simnet.schema.look import Look
 
+_FURTHEST = 20
 _DECIBEL_LABELS = {"mse": "MSD (dB)", "average_mse": "Average MSD (dB)", "error": "Error (dB)"}
 
 
@@ -83,6 +84,10 @@ class Scale:
         near_zero = (low < high / 30) & (self.look.db or self.kind == "log")
         axes.update_datalim(np.r_[np.c_[x, ends[0]][~near_zero], np.c_[x, ends[1]]])
         return ends
+
+    def out_of_sight(self, level: Array, others: Array) -> bool:
+        """Whether a baseline would squash all else, as that of a filter that diverges does."""
+        return bool(np.fmin.reduce(level) > _FURTHEST**self.power * np.fmax.reduce(others))
 
     def baselines(self, summary: Columns) -> list[tuple[Array, Any]]:
         """Each baseline's level in each cell, and how to draw it."""

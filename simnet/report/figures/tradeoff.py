@@ -106,7 +106,10 @@ class _Panel:
     def baselines(self) -> list[Any]:
         handles = []
         for levels, line in self.scale.baselines(self.summary):
-            if np.allclose(levels, levels[0], rtol=1e-9, atol=0):
+            alone = self.summary.get(f"local_{self.metric}", levels)
+            if line is LOCAL and self.scale.out_of_sight(alone, self.summary[self.metric]):
+                handles.append(Line2D([], [], linestyle="", label="Silence is off the top"))
+            elif np.allclose(levels, levels[0], rtol=1e-9, atol=0):
                 handles.append(self.axes.axhline(levels[0], **line))
             elif np.isfinite(levels).any():
                 mark = {**line, "linestyle": "", "marker": "_" if line is LOCAL else "+"}
