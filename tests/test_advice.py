@@ -149,7 +149,7 @@ def test_findings_about_silence():
 
 
 def test_the_figure_by_agent_is_of_the_cell_that_the_finding_names():
-    results = simnet.sweep(BASE, stop=[10, 60], target=1e-6)
-    assert "The closest is cell 1" in results.finding
+    results = simnet.sweep(BASE, stop=[0, 5, 10, 15, 60], target=1e-6)  # Too many to show all.
+    assert "The closest is cell 4" in results.finding
     drawn = results.figures["error_by_agent"].axes[0].lines[0].get_ydata()
-    np.testing.assert_allclose(drawn, results.agents.query("cell == 1").error)
+    np.testing.assert_allclose(drawn, results.agents.query("cell == 4").error)

@@ -82,7 +82,7 @@ def written(text):
         ),
         (
             BASE + "weights: [[.5, .5, 0], [.4, .3, .3], [0, .3, .7]]\n",
-            "s.yaml:7: weights[0][1]: is 0.5, but",
+            "s.yaml:5: protocol.kind: consensus needs the network's total",
         ),
         (BASE + "weights: [[.5, .5, 0], [.5, .3, .3], [0, .3, .7]]\n", "weights[1]: sums to 1.1"),
         (BASE + "weights: [[1, 0, 0], [0, 1, 0], [0, 0, 1]]\n", "ρ(W) = 1"),
