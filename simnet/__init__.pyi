@@ -14,6 +14,7 @@ from .data.source import Samples as Samples
 from .data.source import Source as Source
 from .estimation.bounds import Spread as Spread
 from .estimation.bounds import error_bound as error_bound
+from .estimation.kalman import Belief as Belief
 from .estimation.sums import Sums as Sums
 from .models.estimator import Estimator as Estimator
 from .models.model import Model as Model

@@ -39,16 +39,22 @@ _UNRELIABLE: dict[str, Any] = {
 }
 
 
-def _scenario(protocol: ProtocolLike, **sections: Any) -> dict[str, Any]:
-    return {
+def _scenario(protocol: ProtocolLike, mean: Any = 0, **sections: Any) -> dict[str, Any]:
+    """Θ is still, unless the protocol refuses that, as a Kalman filter does."""
+    data = {"kind": "linear", "theta": [[1.0, -2.0]], "mean": mean}
+    scenario = {
         "steps": _STEPS,
         "replicates": 3,
         "record_every": 10,
         "graph": {"kind": "edges", "edges": _EDGES},
-        "data": {"kind": "linear", "theta": [[1.0, -2.0]]},
+        "data": data,
         "protocol": protocol,
-        **sections,
     }
+    try:
+        expand(Document.load(scenario), sweep=False)
+    except InputError:
+        data["drift"] = 0.001
+    return scenario | sections
 
 
 def _skip_if_refused(scenario: dict[str, Any]) -> None:
@@ -114,9 +120,8 @@ def reads_only_what_it_was_sent(protocol: ProtocolLike) -> None:
             estimates = []
             for others in (0, 5):
                 means = [[0, 0] if i == agent else [others, -others] for i in range(5)]
-                data = {"kind": "linear", "theta": [[1.0, -2.0]], "mean": means}
                 table = run(
-                    _scenario(protocol, data=data, replicates=1, **unheard), engine=engine
+                    _scenario(protocol, means, replicates=1, **unheard), engine=engine
                 ).tables["estimates"]
                 estimates.append(table["value"][table["agent"] == str(agent)])
             _require(

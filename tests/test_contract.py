@@ -25,6 +25,9 @@ PROTOCOLS = [
     {"kind": "residual", "period": 10, "growth": 1.3},
     {"kind": "diffusion_lms", "period": 5},
     {"kind": "diffusion_rls", "period": 5},
+    {"kind": "diffusion_lms", "period": 5, "order": "cta"},
+    {"kind": "diffusion_rls", "period": 5, "share_measurements": True},
+    {"kind": "kalman", "period": 5},
     {"kind": "innovations", "period": 5},
     {"kind": "newton", "rounds": 3, "bits": 6},
     {"kind": "csl", "rounds": 2, "average": True},
@@ -180,6 +183,29 @@ def test_the_guides_other_protocols_keep_the_contract(kind):
     guide_plugins()
     simnet.check(small(protocol=kind), plugins=["more.py"])
     testing.check_protocol({"kind": kind, "period": 10})
+
+
+def test_the_guides_trigger_and_choco_save_bytes_on_the_batched_engine():
+    sources = guide_plugins()
+    assert all(len(sources[name].splitlines()) < 30 for name in ("triggered.py", "choco.py"))
+
+    def summary(scenario, *protocols):
+        options = {"plugins": ["triggered.py", "choco.py", "top_k.py"], "engine": "batched"}
+        return simnet.sweep(scenario, vary={"protocol": protocols}, **options).summary
+
+    moving = small(data={"kind": "linear", "theta": [1, -2], "drift": 0.02}, steps=200)
+    always = {"kind": "triggered", "threshold": 0}
+    rows = summary(moving, {"kind": "kalman", "worth": 1}, always, "triggered")
+    assert rows.error[1] == pytest.approx(rows.error[0])
+    assert rows.bytes[2] < rows.bytes[0] / 2
+    assert rows.average_error[2] < rows.local_average_error[2]
+
+    wide = small(data={"kind": "linear", "theta": {"shape": [1, 10]}}, steps=600)
+    lms = {"kind": "diffusion_lms", "step_size": 0.01}
+    rows = summary(wide, lms, {"kind": "choco", "gossip": 1}, {"kind": "choco", "codec": "top_k"})
+    assert rows.error[1] == pytest.approx(rows.error[0])
+    assert rows.bytes[2] == 600 * 8 * 10
+    assert rows.error[2] < 1.3 * rows.error[0]
 
 
 def test_plugged_in_kinds_get_validation_sweeps_and_workers():
