@@ -92,8 +92,7 @@ def numpy_sweep(replicates):
 def numpy_lms(replicates, steps, agents, taps, every):
     """Adapt-then-combine LMS on a ring, with the pooled least-squares fit at each record."""
     rng, step_size = np.random.default_rng(0), 0.3 / taps
-    truth, shift = rng.standard_normal(taps), np.roll(np.eye(agents), 1, axis=1)
-    mixing = (np.eye(agents) + shift + shift.T) / 3
+    truth, mixing = rng.standard_normal(taps), _ring_weights(agents)
     theta, sums = np.zeros((replicates, agents, taps)), np.zeros((replicates, taps, taps + 1))
     for _ in range(steps // every):
         x = rng.standard_normal((replicates, every, agents, taps))
@@ -106,6 +105,64 @@ def numpy_lms(replicates, steps, agents, taps, every):
         pooled = np.linalg.solve(sums[..., :taps] + 1e-9 * np.eye(taps), sums[..., taps:])[..., 0]
         record = np.mean((theta - truth) ** 2), np.mean((pooled - truth) ** 2)
     print(record)
+
+
+def _ring_weights(agents):
+    shift = np.roll(np.eye(agents), 1, axis=1)
+    return (np.eye(agents) + shift + shift.T) / 3
+
+
+def _target():
+    """A, Q and each agent's row of H, as in scenarios/target.yaml."""
+    moves, noise = [[1, 1], [0, 1]], [[1 / 300, 1 / 200], [1 / 200, 1 / 100]]
+    return np.kron(np.eye(2), moves), np.kron(np.eye(2), noise), np.eye(4)[[0, 0, 0, 2, 2, 2]]
+
+
+def numpy_kalman(replicates, steps, loss_percent):
+    """The hybrid filter and the central one. Without loss, replicates share their covariances."""
+    rng, (a, q, h), full = np.random.default_rng(0), _target(), _ring_weights(6)
+    push, seen, inv = np.linalg.cholesky(q), h[:, :, None] * h[:, None], np.linalg.inv
+    state, central = rng.standard_normal((replicates, 4)), np.zeros((replicates, 4))
+    estimates, p, p_central = np.zeros((6, replicates, 4)), 6 * np.eye(4), np.eye(4)
+    errors = []
+    for _ in range(steps):
+        state = state @ a.T + rng.standard_normal((replicates, 4)) @ push.T
+        y = h @ state.T + rng.standard_normal((6, replicates))
+        beta, estimates = inv(a @ p @ a.T + 6 * q), estimates @ a.T
+        if loss_percent:
+            mixing = (full - np.eye(6) / 3) * (rng.random((replicates, 6, 6)) > loss_percent / 100)
+            mixing += np.eye(6) * (1 - mixing.sum(axis=2, keepdims=True))
+            alpha = (estimates.swapaxes(0, 1)[:, :, None] @ beta)[:, :, 0] + y.T[..., None] * h
+            p = inv((mixing @ (beta + seen).reshape(-1, 6, 16)).reshape(-1, 6, 4, 4))
+            estimates = ((mixing @ alpha)[:, :, None] @ p)[:, :, 0].swapaxes(0, 1)
+        else:
+            alpha = estimates @ beta + y[..., None] * h[:, None]
+            p = inv(np.tensordot(full, beta + seen, 1))
+            estimates = np.tensordot(full, alpha, 1) @ p
+        beta = inv(a @ p_central @ a.T + q)
+        p_central = inv(beta + h.T @ h)
+        central = (central @ a.T @ beta + y.T @ h) @ p_central
+        errors.append([4 * np.mean((each - state) ** 2) for each in (estimates, central)])
+    print(np.mean(errors[steps // 4 :], axis=0))
+
+
+def filterpy_loop(replicates, steps):
+    """A filter for each agent, and the central one. Nothing is mixed."""
+    from filterpy.kalman import KalmanFilter
+
+    rng, (a, q, h) = np.random.default_rng(0), _target()
+    push, seen = np.linalg.cholesky(q), [*np.arange(6)[:, None], np.arange(6)]
+    for _ in range(replicates):
+        state, filters = rng.standard_normal(4), [KalmanFilter(4, len(rows)) for rows in seen]
+        for each, rows in zip(filters, seen, strict=True):
+            each.F, each.Q, each.H = a, q, h[rows]
+        for _ in range(steps):
+            state = a @ state + push @ rng.standard_normal(4)
+            y = h @ state + rng.standard_normal(6)
+            for each, rows in zip(filters, seen, strict=True):
+                each.predict()
+                each.update(y[rows])
+    print(filters[-1].x.ravel() - state)
 
 
 def simpy_consensus(steps):

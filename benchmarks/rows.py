@@ -207,6 +207,30 @@ def kinds():
     )
 
 
+def adaptive():
+    protocol = {"kind": "diffusion_lms", "step_size": 0.3 / 4}
+    yield Row(
+        "adaptive: diffusion LMS",
+        ring(2000, 2000, 20, 4, 1, protocol=protocol),
+        [rival("NumPy script", "numpy_lms", 2000, 2000, 20, 4, 10)],
+    )
+    target = yaml.safe_load((ROOT / "scenarios" / "target.yaml").read_text("utf-8"))
+    target |= {"sweep": [], "steps": 1000}
+    yield Row(
+        "adaptive: Kalman",
+        target | {"replicates": 10_000},
+        [
+            rival("NumPy script", "numpy_kalman", 10_000, 1000, 0),
+            rival("filterpy loop", "filterpy_loop", 20, 1000, share=0.002),
+        ],
+    )
+    yield Row(
+        "adaptive: Kalman, 20% loss",
+        target | {"replicates": 1000, "link": {"loss": 0.2}},
+        [rival("NumPy script", "numpy_kalman", 1000, 1000, 20)],
+    )
+
+
 def files():
     data = {
         "kind": "table",

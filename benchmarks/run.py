@@ -79,6 +79,7 @@ def main():
         *rows.targets(),
         *rows.shapes(),
         *rows.kinds(),
+        *rows.adaptive(),
         *rows.files(),
     ]
     line("Work", "Command (s)", "Python (s)", "Peak (MB)", "Rival: its seconds, and the ratio")
