@@ -163,6 +163,8 @@ def test_on_a_drift_enough_rounds_give_the_central_filter():
         (with_data(H=[[1, 0, 0, 0]]), "cannot observe the state, in its components 2"),
         (with_data(H=[[0, 1, 0, 0], [0, 0, 1, 0]]), "in its components 0."),
         (with_data(A=(10 * A).tolist()), "A grows the state 10-fold"),
+        (with_data(P0=1e16), "data.P0: is 6e+16 times"),
+        (target({"weights": "best_constant", "graph": {"kind": "star", "agents": 6}}), "negative"),
         (small(protocol="kalman"), "follows a state that moves"),
         (target({"link": {"loss": 0.1}}, send="differences"), "Use estimates"),
         (target({"weights": "uniform", "graph": {"kind": "path", "agents": 6}}), "symmetric W"),
@@ -185,3 +187,29 @@ def test_silence_that_diverges_does_not_squash_the_figures():
     results = simnet.sweep(target({"replicates": 4}), zeta=[1, 2])
     for name in ("average_mse_vs_bytes", "error_vs_time"):
         assert results.figures[name].axes[0].get_ylim()[1] < 50
+
+
+@pytest.mark.parametrize(("prior", "noise"), [(1e9, 1), (1e12, 1), (1e6, 1e-4)])
+def test_a_wide_prior_and_oblique_sensors_give_filterpys_estimates(prior, noise):
+    angles = np.arange(6) * np.pi / 6 + 0.2
+    sensors = np.cos(angles)[:, None] * H[0] + np.sin(angles)[:, None] * H[3]
+    scenario = with_data(H=sensors[:, None].tolist(), P0=prior, R=noise) | {"replicates": 1}
+    world = cell_of(scenario).world
+    for ours, rows in [(world.model.local, [0]), (world.model.pooled, range(6))]:
+        theirs = KalmanFilter(4, len(rows))
+        theirs.F, theirs.Q, theirs.P, theirs.H = A, Q, prior * np.eye(4), sensors[rows]
+        theirs.R *= noise
+        for step in measurements(scenario):
+            theirs.predict()
+            theirs.update(noise**0.5 * step[rows, 0, -1])
+        estimate = ours(world.open(range(1))).at([12])[0][0, :, 0, 0]
+        seen = sensors[rows] @ (estimate - theirs.x.ravel())
+        assert np.abs(seen).max() < 0.05 * noise**0.5
+        assert estimate == pytest.approx(theirs.x.ravel(), rel=1e-2)
+
+
+def test_on_a_drift_the_prior_is_wide_for_features_of_any_scale():
+    data = {"kind": "linear", "theta": [1000, 0.001], "sigma_x": [1e-3, 1e3], "drift": 1e-3}
+    graph = {"kind": "complete", "agents": 6}
+    row = final(small(data=data | {"sigma_noise": 0.1}, graph=graph, protocol="kalman"))
+    assert row.error == pytest.approx(row.pooled_error, rel=1e-4)

@@ -155,6 +155,11 @@ class LinearSource(SyntheticSource):
         )
         return super().truth_in(replicates) + self.data.theta_spread * own
 
+    def feature_squares(self) -> Array:
+        first = range(1, 2)
+        squares = self.sigma_x.at(first) ** 2 + self.mean.at(first) ** 2
+        return (squares * np.ones((1, self.theta.shape[1], 1, 1))).max(axis=(0, 2, 3))
+
     def weights(self, steps: range) -> Array | None:
         noise = self.sigma_noise
         if noise.low == noise.high:

@@ -82,6 +82,10 @@ class Source(ABC):
         """If noise is unequal: the loudest's deviation over each sample's. Agents know it."""
         return None
 
+    def feature_squares(self) -> Array:
+        """About the mean square of each feature."""
+        return np.ones(self.theta.shape[1])
+
     def check(self, steps: int) -> None:  # noqa: B027
         """Raise an InputError if the data cannot go on for so many steps."""
 

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simnet.estimation.matrices import batch_first, batch_last, product
+from simnet.estimation.matrices import product
 from simnet.estimation.solve import inverse
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
+
+#: What elimination leaves of a diagonal entry of β, below this share, is rounding.
+_ROUNDING = 1e-12
 
 
 class Information(NamedTuple):
@@ -56,13 +59,38 @@ class Belief(NamedTuple):
         return Sums.of(times(self.estimate, beta) + measured.alpha, beta + measured.beta)
 
     def updated(self, measured: Information) -> "Belief":
-        """P ← (I + Pβ)⁻¹ P. That needs no P⁻¹, which is lost where part of x is never seen."""
-        prior, identity = self.covariance, np.eye(len(self.covariance))
-        shrinking = batch_first(product(prior, measured.beta)) + identity
-        covariance = batch_last(np.linalg.solve(shrinking, batch_first(prior)))
-        covariance = np.add(covariance, covariance.swapaxes(0, 1), order="C") / 2
+        """P ← (P⁻¹ + β)⁻¹, without P⁻¹, which is lost where part of x is never seen."""
+        gain, covariance = _gain(self.covariance, measured.beta)
         surprise = measured.alpha - times(self.estimate, measured.beta)
-        return Belief(self.estimate + times(surprise, covariance), covariance)
+        return Belief(self.estimate + times(surprise, gain), covariance)
+
+
+def _gain(covariance: Array, beta: Array) -> tuple[Array, Array]:
+    """What multiplies α − x̂ᵀβ, and the new P.
+
+    The two are equal but for directions that β does not see. There a wide P would magnify rounding.
+    So elimination splits β into measurements h of unit noise, and each is taken in Joseph's form.
+    """
+    size, floors = len(beta), _ROUNDING * np.einsum("ii...->i...", beta)
+    rest = np.concatenate([beta, np.eye(size)[..., None, None] + 0 * beta], axis=1)
+    gain = np.zeros((size, size, 1, 1))
+    for row in range(size):
+        if not (seen := rest[row, row] > floors[row]).any():
+            continue
+        scaled = rest[row] / np.sqrt(np.where(seen, rest[row, row], np.inf))
+        h, reading = scaled[:size], scaled[size:]
+        rest = rest - h[:, None] * scaled
+        spread = _dot(covariance, h)
+        step = spread / (1 + (h * spread).sum(axis=0))
+        gain = gain + (reading - _dot(gain, h))[:, None] * step
+        covariance = covariance - step[:, None] * spread
+        covariance -= (_dot(covariance, h) - step)[:, None] * step
+        covariance = (covariance + covariance.swapaxes(0, 1)) / 2
+    return gain, covariance
+
+
+def _dot(matrices: Array, vectors: Array) -> Array:
+    return (matrices * vectors).sum(axis=1)
 
 
 def moved(transition: Array, rows: Array) -> Array:

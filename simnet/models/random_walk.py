@@ -26,9 +26,9 @@ class RandomWalk(LeastSquares, Moving):
 
     @cached_property
     def dynamics(self) -> Dynamics:
-        identity, known = np.eye(self.features), self.known
-        size = (known.sigma_x or (1, 1))[1] ** 2 + (known.mean_norm or 0) ** 2
-        return Dynamics(identity, self.source.wander * identity, _DIFFUSE / (size or 1) * identity)
+        identity, squares = np.eye(self.features), self.source.feature_squares()
+        prior = _DIFFUSE / np.where(squares > 0, squares, 1) * identity
+        return Dynamics(identity, self.source.wander * identity, prior)
 
 
 class _Kalman(Recursive):

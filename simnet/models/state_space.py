@@ -19,6 +19,7 @@ from simnet.schema.randomness import Purpose, generator
 
 #: A state that has grown by more leaves its measurement noise to rounding.
 _MOST_GROWTH = 1e10
+_WIDEST_PRIOR = 1e15
 
 
 def _one_or_each(given: Any) -> Any:
@@ -52,7 +53,8 @@ class StateSpace(Data):
             raise InputError("is {} × {}. Make it square.".format(*a.shape), "A")
         q, p0 = _covariance(self.Q, states, "Q", definite=False), _covariance(self.P0, states, "P0")
         if _unreached(a, square_root(q)).size:
-            raise InputError("is not definite, and its noise never reaches part of the state.", "Q")
+            problem = "is not definite, and its noise never reaches part of the state."
+            raise InputError(f"{problem} Give each component a little, such as 1e-12.", "Q")
         sensors = self._sensors(len(agents), states)
         if (unseen := _unreached(a.T, sensors.reshape(-1, states).T)).size:
             involved = listed(np.flatnonzero(np.abs(unseen).max(axis=1) > 1e-6))
@@ -60,6 +62,13 @@ class StateSpace(Data):
                 f"even all agents together cannot observe the state, in its components {involved}."
             )
             raise InputError(f"{problem} Add a sensor that sees them.", "H")
+        if (ratio := np.einsum("api,ij,apj->", sensors, p0, sensors)) > _WIDEST_PRIOR:
+            problem = (
+                f"is {ratio:.1g} times the variance of one step's measurements, past what float64"
+            )
+            raise InputError(
+                f"{problem} can follow. Make it at most {_WIDEST_PRIOR:g} times.", "P0"
+            )
         return StateSpaceSource(Dynamics(a, q, p0), sensors, seed)
 
     def _sensors(self, agents: int, states: int) -> Array:
@@ -87,9 +96,9 @@ class StateSpace(Data):
 def _covariance(given: list[list[float]], size: int, key: str, definite: bool = True) -> Array:
     matrix = np.array(given) * (np.eye(size) if np.size(given) == 1 else 1)
     if matrix.shape != (size, size):
-        raise InputError(
-            "is {} × {}. ".format(*matrix.shape) + f"Make it {size} × {size}, or one number.", key
-        )
+        each = ", or a list of matrices, one for each agent" * (key == "R")
+        problem = "is {} × {}.".format(*matrix.shape)
+        raise InputError(f"{problem} Make it {size} × {size}, or one number{each}.", key)
     scale = np.sqrt(np.abs(matrix.diagonal()))
     scaled = matrix / np.outer(*[np.where(scale > 0, scale, 1)] * 2)
     if not np.allclose(scaled, scaled.T, 0, 1e-8):

@@ -18,6 +18,9 @@ from simnet.schema.base import Array, Count, Positive
 from simnet.schema.errors import InputError
 from simnet.schema.ranges import Values
 
+#: A larger diagonal keeps β definite where rounding would not. Any L serves, if both ends use it.
+_DEFINITE = 1e-6
+
 
 class Kalman(Scheduled):
     """Consensus Kalman filters (Battistelli, Chisci, Mugnai, Farina and Graziano, 2015).
@@ -91,8 +94,13 @@ class Kalman(Scheduled):
             )
         if self.send == "differences" and not situation.reliable:
             raise InputError(f"differences need {network.reliable_links}. Use estimates.", "send")
+        if min(network.weights.own.min(), network.weights.on_links.min(initial=0)) < -1e-9:
+            problem = (
+                "kalman cannot use negative weights, under which a variance can turn negative."
+            )
+            raise InputError(f"{problem} Use weights: metropolis.", "kind")
         if self.worth != 1 and not network.weights.symmetric:
-            problem = "above 1 needs the network's total, which only a symmetric W keeps."
+            problem = "other than 1 needs the network's total, which only a symmetric W keeps."
             raise InputError(f"{problem} Set it to 1, or use weights: metropolis.", "worth")
 
 
@@ -148,7 +156,7 @@ class _Foreseen:
         if self._protocol.send == "estimates":
             inbox = yield from agent.exchange(estimate, codec)
             return np.where(inbox.arrived, inbox.value - agent.on_links(estimate), 0)
-        whitening = cholesky(beta)
+        whitening = cholesky(beta * (1 + _DEFINITE * np.eye(len(beta))[..., None, None]))
         back = invert(whitening)
         inbox = yield from agent.exchange(
             times(estimate - self._told, whitening[:, :, self._own]), codec

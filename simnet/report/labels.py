@@ -75,7 +75,7 @@ def settings_label(settings: Mapping[str, Any]) -> str:
         name, text = key_label(key), number(value)
         if isinstance(value, bool) or value in ("True", "False"):
             words.append(name if text == "True" else f"not {name}")
-        elif isinstance(value, str):
+        elif isinstance(value, str) and not value.startswith("["):
             words.append(value)
         elif text:
             words.append(f"{name} = {text}{' s' if name in _IN_SECONDS else ''}")
