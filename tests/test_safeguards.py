@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import both_engines, estimates_of, final, write_table
+from support import both_engines, estimates_of, final, small, write_table
 from test_coordinator import VARIANTS, likelihood_of, workers
 
 import simnet
@@ -189,3 +189,12 @@ def test_residual_publishes_no_step_from_the_curvature_of_other_agents(link, sig
     }
     curves = simnet.run(scenario).curves
     assert (curves.error / curves.local_error).max() < 2
+
+
+@pytest.mark.parametrize("seed", [11, 21, 53])
+def test_csl_learns_no_curvature_from_rounding_while_it_hears_nobody(seed):
+    faults = [{"churn": {"up": 18000, "down": 3600}}]
+    network = {"link": {"latency": "100 s", "loss": 0.05}, "faults": faults}
+    scenario = small(seed=seed, steps=12, step_time=3600, protocol="csl", **network)
+    errors = [simnet.run(scenario, engine=each).curves.error for each in ("batched", "agents")]
+    np.testing.assert_allclose(*errors, atol=1e-7)

@@ -20,6 +20,8 @@ _SUFFICIENT_FALL = 0.2
 _SHRINKING = 0.9
 #: No quadratic describes a likelihood over a larger change in η = xᵀθ than this.
 _TRUSTED_ETA = 4
+#: A move of fewer standard errors may be rounding alone, and says nothing of the curvature.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class SafeDescent(Descent):
         gradient, curvature = np.where(good, gradient, 0), np.where(good, curvature, 0)
         step, possible = np.where(good, step, 0), good & possible
         if self._learns:
-            slow = ~possible | (self._size(gradient, step) > self._last / 2)
+            slow = ~possible | (self._size(gradient, step) > np.maximum(self._last / 2, _ROUNDING))
             self._troubled |= where & (~good | slow) & self._same_rows(losses)
         repair = good & (self._troubled | ~possible)
         unaided = self._size(gradient, solve_definite(curvature, gradient)[0])
@@ -244,6 +246,7 @@ class SafeDescent(Descent):
             update = change[:, None] * change / dot(change, move)
             update -= expected[:, None] * expected / dot(expected, move)
         usable = (dot(change, move) > 0) & np.isfinite(update).all(axis=(0, 1))
+        usable &= self._size(change, move) > _ROUNDING
         learned = kept + np.where(usable & self._same_rows(losses), update, 0)
         learns = self._troubled & np.isfinite(learned).all(axis=(0, 1))
         return made_definite(np.where(learns, learned, curvature), 1e-13)
