@@ -10,14 +10,15 @@ from simnet.agent.transport import Process, Wait
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.acceleration import blend, chebyshev_mix
 from simnet.protocols.parts.certified import StepOrTarget, Target, until_certified
-from simnet.protocols.parts.memory import Forgetful, Memory
+from simnet.protocols.parts.memory import Memory
+from simnet.protocols.parts.private import Private
 from simnet.schema.base import Count
 from simnet.schema.errors import InputError
 
 NEGATIVE_WEIGHTS = "W^T may have negative entries (use metropolis weights, or more rounds)"
 
 
-class Consensus(Forgetful):
+class Consensus(Private):
     """Algorithm 1 of Xin, Chiu and Sundaram (arXiv:2209.06678).
 
     In each phase an agent copies its sums z = (α, β), sets z_i ← Σ_j W_ij z_j `rounds` (T) times,
@@ -37,25 +38,29 @@ class Consensus(Forgetful):
 
     tunable: ClassVar = {"chebyshev": [False, True], "blend": [False, True]}
 
-    def phase(self, agent: Agent, own: Sums) -> Wait[Sums]:
+    def phase(self, agent: Agent, own: Sums, memory: Memory | None = None) -> Wait[Sums]:
         mix = partial(chebyshev_mix, agent) if self.chebyshev else agent.mix
         mixed = yield from mix(own, self.rounds, self.codec)
-        agent.publish(mixed)
+        if memory:
+            memory.publish(mixed, lambda: 1 / self._worth(agent))
+        else:
+            agent.publish(mixed)
         return mixed
+
+    def _worth(self, agent: Agent) -> float:
+        """For how many agents' samples the mixed sums stand."""
+        return agent.network_size if self.chebyshev else 1 / agent.spread(self.rounds).squares
 
     def run(self, agent: Agent) -> Process:
         if isinstance(self.stop, Target):
             yield from until_certified(agent, self, self.stop, self.phase)
             return
-        memory = Memory(agent, self.forgetting)
+        memory = self.memory(agent)
         for step, next_phase in pairwise(chain(self.phases(agent.steps), [agent.steps + 1])):
             own = yield from memory.until(step)
-            mixed = yield from self.phase(agent, own)
+            mixed = yield from self.phase(agent, own, memory)
             if self.blend:
-                worth = (
-                    agent.network_size if self.chebyshev else 1 / agent.spread(self.rounds).squares
-                )
-                yield from blend(agent, memory, worth * mixed - own, next_phase)
+                yield from blend(agent, memory, self._worth(agent) * mixed - own, next_phase)
 
     def stop_is_prefix(self) -> bool:
         return not (self.blend or self.certified_target())
@@ -73,13 +78,15 @@ class Consensus(Forgetful):
         super().check(situation)
         if self.chebyshev and not situation.reliable:
             raise InputError(f"needs {situation.network.reliable_links}. Remove it.", "chebyshev")
+        if self.blend and self.privacy:
+            raise InputError("adds samples that have no noise, and so cannot be private.", "blend")
         if self.certified_target() and (
             obstacle := next(self.obstacles_to_bounds(situation), None)
         ):
             raise InputError(f"cannot be certified: {obstacle}. Give a step instead.", "stop")
 
     def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
-        yield from situation.obstacles_to_bounds(self.codec, self.forgetting)
+        yield from self.obstacles_to_sums(situation, self.codec)
         if self.chebyshev or self.blend:
             yield "the bounds do not cover chebyshev or blend"
         elif not situation.network.powers.nonnegative(self.rounds):

@@ -4,14 +4,14 @@ from simnet.agent.agent import Agent
 from simnet.agent.masks import where
 from simnet.agent.transport import Process
 from simnet.estimation.packing import positions
-from simnet.protocols.parts.memory import Forgetful, Memory
+from simnet.protocols.parts.private import Private
 from simnet.schema.base import Count
 
 #: A share below this part of an agent's own sums is mostly the rounding error of the totals.
 _FAINTEST = 1e-6
 
 
-class PushSum(Forgetful):
+class PushSum(Private):
     """Ratio consensus with running totals (Hadjicostis, Vaidya and Domínguez-García).
 
     In each round an agent with d out-neighbours keeps z/(d + 1), adds as much to a running total,
@@ -29,12 +29,12 @@ class PushSum(Forgetful):
 
     def run(self, agent: Agent) -> Process:
         diagonal = positions(agent.outputs, agent.features).diagonal()
-        memory = Memory(agent, self.forgetting)
+        memory = self.memory(agent)
         share = 1 / (agent.out_degree + 1)
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             state = usable = own.packed
-            given, faintest = np.zeros_like(state), _FAINTEST * state[diagonal].sum(axis=0)
+            given, faintest = np.zeros_like(state), _FAINTEST * np.abs(state[diagonal]).sum(axis=0)
             heard = agent.on_links(given)
             for _ in range(self.rounds):
                 state = state * share
@@ -43,6 +43,6 @@ class PushSum(Forgetful):
                 latest = inbox.value if agent.reliable else where(inbox.arrived, inbox.value, heard)
                 growth, heard = np.subtract(latest, heard, out=heard), latest
                 state += agent.sum_over_links(growth)
-                has_mass = state[diagonal].sum(axis=0) >= faintest
+                has_mass = np.abs(state[diagonal]).sum(axis=0) >= faintest
                 usable = state if has_mass.all() else where(has_mass, state, usable)
-            agent.publish(own.like(usable))
+            memory.publish(own.like(usable), lambda: 1 / agent.network_size)

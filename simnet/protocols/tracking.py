@@ -2,11 +2,11 @@ from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.transport import Process
 from simnet.estimation.sums import Sums
-from simnet.protocols.parts.memory import Forgetful, Memory
+from simnet.protocols.parts.private import Private
 from simnet.schema.base import Count
 
 
-class Tracking(Forgetful):
+class Tracking(Private):
     """Space-time diffusion (Xiao, Boyd and Lall, 2006).
 
     An agent keeps its mixed sums z from phase to phase, and adds only what is new:
@@ -23,10 +23,10 @@ class Tracking(Forgetful):
     codec: Codec = FLOAT64
 
     def run(self, agent: Agent) -> Process:
-        memory = Memory(agent, self.forgetting)
+        memory = self.memory(agent)
         mixed = counted = Sums.zeros(agent.outputs, agent.features, agent.batch)
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             updated, counted = memory.fading * (mixed - counted) + own, own
             mixed = yield from agent.mix(updated, self.rounds, self.codec)
-            agent.publish(mixed)
+            memory.publish(mixed, lambda: 1 / agent.network_size)

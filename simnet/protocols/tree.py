@@ -10,12 +10,13 @@ from simnet.agent.protocol import Rooted, Situation
 from simnet.agent.transport import Process, Wait
 from simnet.estimation.matrices import log_determinant
 from simnet.estimation.sums import Sums
-from simnet.protocols.parts.memory import Forgetful, Memory
+from simnet.protocols.parts.memory import Memory
+from simnet.protocols.parts.private import Private
 from simnet.schema.base import Array, Number
 from simnet.schema.errors import InputError
 
 
-class Tree(Forgetful, Rooted):
+class Tree(Private, Rooted):
     """Add (α, β) up a spanning tree, and send α β⁺ down: the pooled estimate in 2(m − 1) messages.
 
     Where messages can be lost, a count of samples travels up too, and gives `coverage`.
@@ -34,37 +35,42 @@ class Tree(Forgetful, Rooted):
     tunable: ClassVar = {"trigger": [None]}
 
     def run(self, agent: Agent) -> Process:
-        memory = Memory(agent, self.forgetting)
+        memory = self.memory(agent)
         last_volume = np.full(agent.batch, -np.inf)
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             if self.trigger is None:
-                yield from self._pool(agent, own, None)
+                yield from self._pool(agent, memory, own, None)
                 continue
             volume = log_determinant(own.beta)
             alarmed = volume > last_volume + np.log(self.trigger)
             alarms = yield from agent.reduce(alarmed, COUNTS, where=alarmed)
             wanted = None if alarms.total is None else alarms.total > 0
             called = (yield from agent.broadcast(wanted, FLAG, where=wanted)).arrived
-            answered = yield from agent.when(called, self._pool(agent, own, called))
+            answered = yield from agent.when(called, self._pool(agent, memory, own, called))
             if answered is not None:
                 last_volume = np.where(answered, volume, last_volume)
 
-    def _pool(self, agent: Agent, own: Sums, called: Array | None) -> Wait[Array]:
+    def _pool(self, agent: Agent, memory: Memory, own: Sums, called: Array | None) -> Wait[Array]:
         count = None if agent.reliable else agent.sample_count()
         up = yield from agent.reduce((own, count), (self.codec, FLOAT64), called)
         estimate = wanted = None
         if up.total is not None:
             pooled, covered = up.total
-            estimate, wanted = pooled.solve(), None if called is None else agent.at_root(called)
+            fit = memory.estimate(pooled, lambda: agent.network_size)
+            estimate = fit.solve() if isinstance(fit, Sums) else fit
+            wanted = None if called is None else agent.at_root(called)
             if covered is not None:
                 agent.report_coverage(covered, wanted)
         down = yield from agent.broadcast(estimate, self.codec, wanted)
         agent.publish(down.value, where=down.arrived)
+        memory.centre_on(down.value, down.arrived)
         return down.arrived
 
     def check(self, situation: Situation) -> None:
         super().check(situation)
+        if self.trigger and self.privacy:
+            raise InputError("reveals the raw sums by when it fires. Remove it.", "trigger")
         if self.trigger and self.forgetting < 1:
             raise InputError(
                 "never fires under forgetting, where det β levels off. Remove one.", "trigger"
@@ -74,6 +80,6 @@ class Tree(Forgetful, Rooted):
         return self.trigger is not None
 
     def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
-        yield from situation.obstacles_to_bounds(self.codec, self.forgetting)
+        yield from self.obstacles_to_sums(situation, self.codec)
         if self.trigger:
             yield "a trigger's phases are not known in advance"

@@ -1,5 +1,6 @@
 """An agent's sums when old samples fade, or when it needs Σ y² too."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -79,6 +80,17 @@ class Memory:
             self._sums.like(faded.packed) if fades else (yield from agent.observe_until(step))
         )
         return self._sums
+
+    def estimate(self, combined: Sums, squares: Callable[[], float]) -> Sums | Array:
+        """What to publish of a weighted sum of the agents' sums. `squares` gives Σw²."""
+        return combined
+
+    def centre_on(self, estimate: Sums | Array, where: Array | bool = True) -> None:
+        """Takes note of an estimate that rests only on what was sent."""
+
+    def publish(self, combined: Sums, squares: Callable[[], float]) -> None:
+        self._agent.publish(estimate := self.estimate(combined, squares))
+        self.centre_on(estimate)
 
     def residual_squares(self, theta: Array) -> Array:
         """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""

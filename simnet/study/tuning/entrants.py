@@ -150,7 +150,14 @@ class Entrants:
         self.refusals: list[InputError] = []
         #: Valid settings that talk: one for each protocol, and for each chosen value.
         self._examples: list[Changes] = []
+        is_private = given_protocol(document).get("privacy") or any(
+            key.startswith("protocol.privacy") for key in chosen
+        )
         for space in (Space(kind, world, _kept(document, kind), chosen) for kind in kinds):
+            if is_private and "privacy" not in space.kind.model_fields:
+                problem = f"{space.kind.kind} cannot keep the samples private."
+                self.refusals.append(InputError(problem, "protocol", "privacy"))
+                continue
             built = list(self._built(space, {}))
             if valid := [each for each in built if not isinstance(each, InputError)]:
                 check_plugins([self._cell(valid[0])])
