@@ -21,6 +21,7 @@ from simnet.agent.calls import Calls, CallsByMail, Plan, Switchboard
 from simnet.agent.chance import Chance
 from simnet.agent.codecs import FLOAT64
 from simnet.agent.experiment import Experiment
+from simnet.agent.liars import Liars
 from simnet.agent.message import Coding, Codings, Layout, Message, form_of, on_numbers
 from simnet.agent.rules import MEAN, Mean, Rule
 from simnet.agent.slips import Slips, operation
@@ -94,6 +95,12 @@ class Agent:
         self._all_arrived = np.ones((self._incoming.stop - self._incoming.start, 1), bool)
         #: The step last asked for, and the first that the stream must still keep.
         self.wanted_step = self.needs_from = 0
+        plan = network.misconduct
+        self._liars = (
+            Liars(self, plan, self._chance, world.step_time) if plan and plan.lies else None
+        )
+        #: Whether every message is what its sender's protocol made it.
+        self.trusting = self._liars is None
 
     def live(self) -> Process:
         """The protocol's whole run."""
@@ -291,7 +298,7 @@ class Agent:
         By default that is z ← W z, and it keeps the network's total however ẑ is rounded.
         """
         layout, talks = self._layout(value, codec), self._mask(where)
-        if type(rule) is Mean and not (layout.has_filters or layout.random):
+        if type(rule) is Mean and self.trusting and not (layout.has_filters or layout.random):
             mixed: Any = yield from self._transport.shortcut(value, layout, rounds, talks)
             if mixed is not None:
                 return mixed
@@ -317,13 +324,17 @@ class Agent:
                 f"limit is {_MAX_INBOX_BYTES / 1e9:.0f} GB. Use fewer links or features.",
                 "graph",
             )
+        numbers = self._liars.told(layout, numbers) if self._liars else numbers
         for hop in self._transport.open(route, layout, talks is not None):
             heard = yield from self._transport.carry(
                 hop, hop.of_senders(numbers), None if talks is None else hop.of_senders(talks)
             )
             if heard:
                 arrived = self._all_arrived if heard.arrived is None else heard.arrived
-                return _or_zero(heard), arrived
+                numbers = _or_zero(heard)
+                if self._liars:
+                    self._liars.overhear(numbers, arrived)
+                return numbers, arrived
         return np.empty((layout.count, 0, self.batch[1])), self._all_arrived  # One has no links.
 
     def on_links(self, own: Field) -> Field:
@@ -342,6 +353,17 @@ class Agent:
             return on_numbers(self._network.topology.sum_incoming, per_link)
         return on_numbers(lambda array: array.sum(axis=-2, keepdims=True), per_link)
 
+    def max_over_links(self, per_link: Array) -> Array:
+        """The largest of the values on incoming links, for each agent; 0 if it has no link."""
+        first = self._network.topology.first_in[self._part[0]] - self._incoming.start
+        if not per_link.shape[-2]:
+            return np.zeros((*per_link.shape[:-2], 1, per_link.shape[-1]))
+        return np.maximum.reduceat(per_link, first, axis=-2)
+
+    def _refuse_lies(self) -> None:
+        if self._liars:
+            raise InputError("lies reach only protocols that exchange or mix.", "faults")
+
     # A root.
 
     @operation
@@ -352,6 +374,7 @@ class Agent:
 
         An agent outside `where` adds nothing, and sends only if it has something to relay.
         """
+        self._refuse_lies()
         layout, talks = self._layout(value, codec), self._mask(where)
         sent, chance = self._encode(layout, value, codec), self._dither(layout)
         if talks is not None:
@@ -384,6 +407,7 @@ class Agent:
 
         The root too receives the value as the codec rounds it.
         """
+        self._refuse_lies()
         layout: Any = None
         numbers: Any = None
         has = np.zeros(self._mask_shape, bool)

@@ -12,6 +12,7 @@ import numpy as np
 
 from simnet.agent.codecs import FLOAT64, Codec, with_exact_ties
 from simnet.agent.filters import Filter
+from simnet.estimation.packing import trapezoid
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 from simnet.schema.errors import ProtocolError
@@ -87,6 +88,15 @@ class Layout:
     def filtered_rows(self) -> Array:
         counts = [rows.stop - rows.start for rows, _, _ in self._fields]
         return np.repeat(self._filtered, counts)[:, None, None]
+
+    @property
+    def estimate_rows(self) -> Array:
+        """All numbers but those of a β."""
+        rows = np.ones((self.count, 1, 1), bool)
+        for own, shape, _ in self._fields:
+            if isinstance(shape, Sums):
+                rows[own, 0, 0] = trapezoid(shape.outputs, shape.features)[1] >= shape.features
+        return rows
 
     def pack(self, message: Any, batch: tuple[int, int]) -> Array:
         """A copy, so that the sender cannot change a message in flight."""

@@ -59,6 +59,8 @@ class Situation:
             yield f"the bounds do not cover lost messages, and need {self.network.reliable_links}"
         if not codec.exact:
             yield "the bounds do not cover rounded messages"
+        if self.network.misconduct:
+            yield "the bounds do not cover faulty sensors or lies"
         for departure in self.model.source.departures:
             yield f"the bounds do not cover {departure}"
         if self.model.source.drifts or forgetting < 1:
@@ -148,6 +150,10 @@ class Protocol(Kind):
         if not situation.model.has_sums:
             problem = f"{self.kind} fits least squares, and the data are {situation.model.name}."
             raise InputError(f"{problem} Use newton.", "kind")
+
+    def notes(self, situation: Situation) -> Iterator[str]:
+        """What a user should know before the run."""
+        yield from ()
 
     def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
         """Why the finite-sample bounds do not apply, if they do not."""

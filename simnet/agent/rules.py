@@ -1,7 +1,7 @@
 """How an agent combines what it has heard from its neighbours."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from simnet.schema.base import Array, Kind
 
@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 
 
 class Rule(Kind):
+    #: Whether it can combine packed sums, and whether estimates.
+    for_sums: ClassVar[bool] = True
+    for_estimates: ClassVar[bool] = True
+
     @abstractmethod
     def combine(self, agent: "Agent", own: Array, heard: Array, arrived: Array) -> Array:
         """From `own` (count, agents, replicates) and `heard` (count, links, replicates).

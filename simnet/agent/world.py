@@ -5,11 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from simnet.data.of_some import OfSome
+from simnet.data.samples import Samples
 from simnet.data.source import Source
 from simnet.data.stream import Stream
+from simnet.models.estimator import Estimator
 from simnet.models.model import Model
 from simnet.network.conditions import Conditions
 from simnet.network.faults import FaultPlan
+from simnet.network.misconduct import Misconduct
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import Array
 
@@ -29,6 +33,16 @@ class World:
     assume: Assume
     #: For a search: fewer steps are scored, and a local baseline only where a cell holds it.
     sketch: bool = False
+    misconduct: Misconduct | None = None
+
+    @cached_property
+    def scored(self) -> Array | slice:
+        """The agents that errors and baselines cover: the honest ones."""
+        return self.misconduct.honest if self.misconduct else slice(None)
+
+    @property
+    def scored_agents(self) -> int:
+        return int(self.misconduct.honest.sum()) if self.misconduct else self.agents
 
     @property
     def source(self) -> Source:
@@ -58,6 +72,11 @@ class World:
     def end_of(self, step: int) -> int:
         return (step + 1) * self.step_time
 
+    def pooled(self, stream: Stream) -> Estimator:
+        return self.model.pooled(
+            OfSome.of(stream, self.misconduct.honest) if self.misconduct else stream
+        )
+
     def open(self, replicates: range, own_sums: bool = True) -> Stream:
         awake = None
         if self.faults:
@@ -66,8 +85,14 @@ class World:
             def awake(steps: range, agents: Array) -> Array:
                 return conditions.awake(np.array(steps) * self.step_time, agents)
 
+        misread = None
+        if (plan := self.misconduct) and plan.sensors:
+
+            def misread(samples: Samples, steps: range) -> Samples:
+                return plan.misread(samples, (steps[-1] - samples.ages()) * self.step_time)
+
         sizes = self.agents, replicates, self.steps, self.record_every
-        stream = Stream(self.source, *sizes, self.seed, awake, own_sums)
+        stream = Stream(self.source, *sizes, self.seed, awake, own_sums or bool(plan), misread)
         if not self.model.has_sums:
             stream.keep_rows()
         return stream

@@ -112,7 +112,7 @@ class Stream:
 
     A window holds only the agents that still draw, so windows lengthen as their rows run out.
     `awake` gives, for some steps and agents, where an agent is up to take its sample. Without
-    `own_sums`, the sums are those of all agents together.
+    `own_sums`, the sums are those of all agents together. `misread` stands for faulty sensors.
     """
 
     def __init__(
@@ -125,8 +125,9 @@ class Stream:
         seed: int,
         awake: Callable[[range, Array], Array] | None = None,
         own_sums: bool = True,
+        misread: Callable[[Samples, range], Samples] | None = None,
     ) -> None:
-        self.own_sums = own_sums
+        self.own_sums, self._misread = own_sums, misread
         self.outputs, self.features = source.theta.shape
         self.batch = (agents, len(replicates))
         self.steps, self.family, self.crowded = steps, source.family, source.crowded
@@ -242,6 +243,7 @@ class Stream:
 
     def _draw(self, steps: range, drawing: Array) -> Samples:
         samples, last_steps = self._read(steps).held_for(drawing), self._last_steps[drawing]
+        samples = self._misread(samples, steps) if self._misread else samples
         moves = self._source.drifts or np.any(self._source.theta != self._first_theta)
         if moves and samples.truth is None:
             raise InputError("Θ moves, so the source must give Samples its `truth`.", "data")

@@ -95,7 +95,8 @@ class Baseline:
             if exists is None or metric.by_own_rows:
                 totals |= {column: score.total(name), REPORTS + column: by_agent.shape[1]}
             else:
-                totals |= known_totals(column, np.where(exists, by_agent, np.nan))
+                known = np.where(exists, by_agent, np.nan)
+                totals |= known_totals(column, self._scorer.of_scored(known))
         return totals
 
     def conclude(self, has_fit: Array | bool) -> None:

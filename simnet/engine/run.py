@@ -16,8 +16,8 @@ def start(experiments: Sequence[Experiment], replicates: range) -> list[Simulati
     stream = experiments[0].world.open(replicates, any(each.needs_own_sums for each in experiments))
     if any(each.needs.rows for each in experiments):
         stream.keep_rows()  # Another cell's protocol may draw samples before this one starts.
-    pooled, mixing = experiments[0].world.model.pooled(stream), Mixing(stream.batch)
-    return [Simulation(each, pooled, mixing) for each in experiments]
+    pooled, mixing = experiments[0].world.pooled(stream), Mixing(stream.batch)
+    return [Simulation(each, stream, pooled, mixing) for each in experiments]
 
 
 def advance(simulations: Sequence[Simulation], done: int, step: int) -> None:

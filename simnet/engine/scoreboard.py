@@ -22,7 +22,7 @@ class Scoreboard:
 
     def __init__(self, simulations: Sequence[Simulation]) -> None:
         self._world, self._stream = simulations[0].experiment.world, simulations[0].stream
-        self._scorer = Scorer(self._world.model, self._stream)
+        self._scorer = Scorer(self._world.model, self._stream, self._world.scored)
         self._pooled = self._baseline("pooled", simulations[0].pooled, simulations)
         alike: dict[Hashable, list[Simulation]] = defaultdict(list)
         for each in simulations:

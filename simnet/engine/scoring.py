@@ -1,7 +1,8 @@
 """The metrics of estimates. Those asked for are put off, and then worked out together."""
 
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -82,9 +83,13 @@ class Score:
 class Scorer:
     """Serves the cells of one world a block of steps at a time, and scores each estimate once."""
 
-    def __init__(self, model: Model, stream: Stream) -> None:
+    def __init__(self, model: Model, stream: Stream, scored: Array | slice) -> None:
         self.model, self._stream, self.batch = model, stream, stream.batch
-        self.metrics = measured(model.source)
+        self._scored = scored
+        self.metrics = {
+            name: metric._replace(over_agents=partial(self._over_scored, metric.over_agents))
+            for name, metric in measured(model.source).items()
+        }
         self.main = {name: metric for name, metric in self.metrics.items() if metric.main}
         self._against = {
             reference: {
@@ -102,6 +107,13 @@ class Scorer:
         self._blank: dict[str, list[tuple[Value, Value, Score]]] = defaultdict(list)
         #: Whether an estimate's score may change within the block, though the estimate does not.
         self.moves = False
+
+    def of_scored(self, values: Array) -> Array:
+        """From (..., agents or 1, replicates), the agents that count."""
+        return values if values.shape[-2] == 1 else values[..., self._scored, :]
+
+    def _over_scored(self, figure: Callable[[Array], Array], values: Array) -> Array:
+        return figure(self.of_scored(values))
 
     def __len__(self) -> int:
         return len(self._scores)

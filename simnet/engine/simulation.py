@@ -6,6 +6,7 @@ import simpy
 
 from simnet.agent.agent import Agent
 from simnet.agent.experiment import Experiment
+from simnet.data.stream import Stream
 from simnet.engine.arrays import ArrayTransport
 from simnet.engine.calls import CallTransport
 from simnet.engine.collector import Collector
@@ -25,9 +26,11 @@ from simnet.schema.units import NEVER
 class Simulation:
     """Replicates that have the same events share an environment, and so do all on `batched`."""
 
-    def __init__(self, experiment: Experiment, pooled: Estimator, mixing: Mixing) -> None:
+    def __init__(
+        self, experiment: Experiment, stream: Stream, pooled: Estimator, mixing: Mixing
+    ) -> None:
         self.experiment, self.pooled = experiment, pooled
-        self.stream = stream = pooled.stream
+        self.stream = stream
         world, replicates = experiment.world, stream.replicates
         self.ledger, batched = Ledger(experiment, len(replicates)), experiment.engine == "batched"
         protocol, model = experiment.protocol, world.model

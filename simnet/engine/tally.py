@@ -83,11 +83,15 @@ class Tally:
     def _outcome(self, checkpoint: int, sheet: Sheet, state: State, no_local_fit: Array) -> Outcome:
         simulation, replicates = self._simulation, self._scorer.batch[1]
         experiment, ledger, recorder = simulation.experiment, simulation.ledger, simulation.recorder
+        scored = self._scorer.of_scored
         estimate, measured, by_replicate = sheet.conclude(state)
         by_agent = {name: each.sum(axis=1) for name, each in measured.items()}
         if experiment.target:
             within = measured["error"] <= experiment.target
-            by_agent["within_target"], by_replicate["within_target"] = within.sum(1), within.mean(0)
+            by_agent["within_target"], by_replicate["within_target"] = (
+                within.sum(1),
+                scored(within).mean(0),
+            )
         for name, each in self._pooled.figures.items():
             metric = self._scorer.main[metric_of(name.removeprefix("pooled_"))]
             by_replicate[name] = metric.over_agents(each)
@@ -102,8 +106,8 @@ class Tally:
             alone["unheard"] = np.ones(self._scorer.batch) - heard
         for name, values in (alone | recorder.figures(checkpoint)).items():
             own = self._scorer.main.get(metric_of(name.removeprefix("local_")))
-            by_replicate[name] = (own.over_agents if own and own.by_own_rows else known_mean)(
-                values
+            by_replicate[name] = (
+                own.over_agents(values) if own and own.by_own_rows else known_mean(scored(values))
             )
             by_agent[name] = np.nansum(values, axis=1)
             by_agent[REPORTS + name] = np.sum(~np.isnan(values), axis=1)
@@ -118,7 +122,7 @@ class Tally:
             by_replicate,
             by_agent | ledger.by_agent(checkpoint),
             {"bytes": ledger.by_link(checkpoint)},
-            {name: each.ravel() for name, each in measured.items()},
+            {name: scored(each).ravel() for name, each in measured.items()},
             self._of_first_replicate(estimate, checkpoint),
         )
 

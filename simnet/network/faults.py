@@ -6,8 +6,9 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from simnet.network.lies import Lie
 from simnet.network.topology import Topology
-from simnet.schema.base import Array, KeyedProblem, Name, Section
+from simnet.schema.base import Array, KeyedProblem, Name, Number, Section
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import NANOSECONDS, NEVER, PositiveSeconds, Seconds, nanoseconds
 
@@ -22,7 +23,10 @@ class Churn(Section):
 
 
 class Fault(Section):
-    """An outage, or with `slow`, an agent all of whose messages take that much longer."""
+    """An outage, or with `slow`, an agent all of whose messages take that much longer.
+
+    Or an agent misbehaves: it `lies`, or its sensor reads `stuck`, or gain × y + offset.
+    """
 
     mistaken_keys: ClassVar = {"start": "from", "to": "until", "end": "until", "node": "agent"}
 
@@ -32,6 +36,18 @@ class Fault(Section):
     start: Annotated[Seconds, Field(alias="from")] = 0.0
     until: Seconds | None = None
     slow: Seconds | None = None
+    lies: Lie | None = None
+    stuck: Number | None = None
+    gain: Number | None = None
+    offset: Number | None = None
+
+    @property
+    def misreads(self) -> bool:
+        return [self.stuck, self.gain, self.offset] != [None] * 3
+
+    @property
+    def misbehaves(self) -> bool:
+        return self.misreads or self.lies is not None
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:
@@ -39,6 +55,10 @@ class Fault(Section):
             raise KeyedProblem("give exactly one of agent, link and churn.")
         if self.slow is not None and (self.agent is None or self.start or self.until):
             raise KeyedProblem("goes with `agent` alone, and lasts the whole run.", "slow")
+        if self.misbehaves and (self.agent is None or self.slow is not None):
+            raise KeyedProblem("lies, stuck, gain and offset go with `agent`, and without `slow`.")
+        if self.stuck is not None and [self.gain, self.offset] != [None] * 2:
+            raise KeyedProblem("leaves nothing for gain or offset to act on. Remove one.", "stuck")
         if self.until is not None and self.until < self.start:
             raise KeyedProblem("is before `from`. Make it later.", "until")
         return self
@@ -83,7 +103,7 @@ class FaultPlan:
         self.slowness = np.zeros(topology.agents, np.int64)
         of_agents, of_links = [], []
         for number, fault in enumerate(faults):
-            if fault.agent is not None:
+            if fault.agent is not None and not fault.misbehaves:
                 with under(number, "agent"):
                     agent = topology.agent_named(fault.agent)
                 if fault.slow is None:

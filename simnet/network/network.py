@@ -6,6 +6,7 @@ import numpy as np
 
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
+from simnet.network.misconduct import Misconduct
 from simnet.network.powers import WeightPowers
 from simnet.network.routes import Route
 from simnet.network.spanning_tree import SpanningTree, spanning_tree
@@ -16,8 +17,14 @@ from simnet.schema.errors import InputError, ProtocolError
 
 class Network:
     def __init__(
-        self, table: LinkTable, weights: Weights | None, faults: FaultPlan | None, root: int | None
+        self,
+        table: LinkTable,
+        weights: Weights | None,
+        faults: FaultPlan | None,
+        root: int | None,
+        misconduct: Misconduct | None = None,
     ) -> None:
+        self.misconduct = misconduct
         self.table, self.faults, self._weights, self._root = table, faults, weights, root
         self.topology: Topology = table.topology
         link = table.link

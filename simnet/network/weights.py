@@ -34,6 +34,10 @@ class Weights:
         return bool(min(self.own.min(), self.on_links.min(initial=0)) >= -1e-12)
 
     @cached_property
+    def has_negative(self) -> bool:
+        return bool(min(self.own.min(), self.on_links.min(initial=0)) < -1e-9)
+
+    @cached_property
     def symmetric(self) -> bool:
         back = np.where(self.topology.reverse < 0, 0, self.on_links[self.topology.reverse])
         return bool(np.allclose(self.on_links, back, 0, 1e-15))

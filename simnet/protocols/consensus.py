@@ -6,10 +6,12 @@ from typing import ClassVar
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.protocol import Situation
+from simnet.agent.rules import MEAN
 from simnet.agent.transport import Process, Wait
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.acceleration import blend, chebyshev_mix
 from simnet.protocols.parts.certified import StepOrTarget, Target, until_certified
+from simnet.protocols.parts.combining import Combining
 from simnet.protocols.parts.memory import Memory
 from simnet.protocols.parts.private import Private
 from simnet.schema.base import Count
@@ -18,7 +20,7 @@ from simnet.schema.errors import InputError
 NEGATIVE_WEIGHTS = "W^T may have negative entries (use metropolis weights, or more rounds)"
 
 
-class Consensus(Private):
+class Consensus(Private, Combining):
     """Algorithm 1 of Xin, Chiu and Sundaram (arXiv:2209.06678).
 
     In each phase an agent copies its sums z = (α, β), sets z_i ← Σ_j W_ij z_j `rounds` (T) times,
@@ -39,7 +41,9 @@ class Consensus(Private):
     tunable: ClassVar = {"chebyshev": [False, True], "blend": [False, True]}
 
     def phase(self, agent: Agent, own: Sums, memory: Memory | None = None) -> Wait[Sums]:
-        mix = partial(chebyshev_mix, agent) if self.chebyshev else agent.mix
+        mix = (
+            partial(chebyshev_mix, agent) if self.chebyshev else partial(agent.mix, rule=self.rule)
+        )
         mixed = yield from mix(own, self.rounds, self.codec)
         if memory:
             memory.publish(mixed, lambda: 1 / self._worth(agent))
@@ -78,6 +82,9 @@ class Consensus(Private):
         super().check(situation)
         if self.chebyshev and not situation.reliable:
             raise InputError(f"needs {situation.network.reliable_links}. Remove it.", "chebyshev")
+        self.check_rule(situation)
+        if self.chebyshev and self.rule != MEAN:
+            raise InputError("speeds up only the rule mean. Remove it.", "chebyshev")
         if self.blend and self.privacy:
             raise InputError("adds samples that have no noise, and so cannot be private.", "blend")
         if self.certified_target() and (
@@ -87,6 +94,8 @@ class Consensus(Private):
 
     def obstacles_to_bounds(self, situation: Situation) -> Iterator[str]:
         yield from self.obstacles_to_sums(situation, self.codec)
+        if self.rule != MEAN:
+            yield "the bounds cover only the rule mean"
         if self.chebyshev or self.blend:
             yield "the bounds do not cover chebyshev or blend"
         elif not situation.network.powers.nonnegative(self.rounds):

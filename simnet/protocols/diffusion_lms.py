@@ -4,6 +4,7 @@ import numpy as np
 
 from simnet.agent.agent import Agent
 from simnet.agent.protocol import Situation
+from simnet.agent.rules import MEAN
 from simnet.agent.transport import Process, Wait
 from simnet.data.linear import LinearSource
 from simnet.estimation.diffusion_theory import Diffusion
@@ -30,7 +31,7 @@ class DiffusionLms(StochasticGradient):
     order: Literal["atc", "cta"] = "atc"
 
     def combine(self, agent: Agent, learner: Learner, phase: int) -> Wait[Array]:
-        return (yield from agent.mix(learner.theta, self.rounds, self.codec))
+        return (yield from agent.mix(learner.theta, self.rounds, self.codec, rule=self.rule))
 
     def run(self, agent: Agent) -> Process:
         if self.order == "atc":
@@ -54,6 +55,7 @@ class DiffusionLms(StochasticGradient):
         moves = source.drifts or source.sigma_x.moves or source.sigma_noise.moves
         odd_data = moves or source.mean.largest_norm or data.delay_line or data.theta_spread
         is_plain = self.step_size is not None and not self.normalized and self.codec.exact
+        is_plain = is_plain and self.rule == MEAN and not network.misconduct
         if odd_data or source.rows is not None or not (is_plain and situation.reliable):
             return None
         scales = np.broadcast_to(source.sigma_x.at(first), (1, features, agents, 1))[0, ..., 0].T

@@ -4,6 +4,7 @@ import numpy as np
 
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
+from simnet.agent.protocol import Situation
 from simnet.agent.rules import MEAN
 from simnet.agent.transport import Process, Wait
 from simnet.data.samples import Samples
@@ -14,13 +15,15 @@ from simnet.estimation.sums import Sums
 from simnet.models.estimator import Estimator
 from simnet.models.least_squares import Faded
 from simnet.models.model import Model
+from simnet.protocols.parts.combining import Combining
 from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Count, NonNegative
+from simnet.schema.errors import InputError
 
 _SETTLING = 4
 
 
-class DiffusionRls(Forgetful):
+class DiffusionRls(Forgetful, Combining):
     """Diffusion RLS (Cattivelli, Lopes and Sayed, 2008). By default only estimates travel.
 
         ψ_i = Θ_i + (y − Θ_i x) xᵀ (β_i + ridge I)⁺    at every step,
@@ -39,6 +42,7 @@ class DiffusionRls(Forgetful):
     """
 
     kind = "diffusion_rls"
+    mixes_sums = False
 
     rounds: Count = 1
     ridge: NonNegative = 0.0
@@ -63,7 +67,7 @@ class DiffusionRls(Forgetful):
                 new, counted = (yield from agent.mix(own - fading * counted, 1, self.codec)), own
             beta = fading * beta + new.beta
             move = Sums.of(new.alpha - product(theta, new.beta), beta).solve()
-            theta = yield from agent.mix(theta + move, self.rounds, self.codec)
+            theta = yield from agent.mix(theta + move, self.rounds, self.codec, rule=self.rule)
             agent.publish(theta)
 
     def _shared_sample(self, agent: Agent, step: int) -> Wait[Sums]:
@@ -81,11 +85,19 @@ class DiffusionRls(Forgetful):
             own = yield from memory.until(step)
             new = own - memory.fading * counted
             move = own.like(pack(new.alpha - product(theta, new.beta), own.beta + ridge)).solve()
-            combined = yield from agent.mix(theta + move, self.rounds, self.codec)
+            combined = yield from agent.mix(theta + move, self.rounds, self.codec, rule=self.rule)
             agent.publish(combined)
             fits = memory.residual_squares(combined) <= 2 * memory.residual_squares(own.solve())
             builds_on = fits & (agent.sample_count() >= _SETTLING * agent.features)
             theta, counted = np.where(builds_on, combined, 0), builds_on * own
+
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        self.check_rule(situation)
+        if self.share_measurements and self.rule != MEAN:
+            raise InputError(
+                "takes in measurements that no rule judges. Remove it.", "share_measurements"
+            )
 
     def alone(self, model: Model, stream: Stream) -> Estimator:
         if not self.ridge:

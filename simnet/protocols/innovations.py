@@ -25,6 +25,6 @@ class Innovations(StochasticGradient):
 
     def combine(self, agent: Agent, learner: Learner, phase: int) -> Wait[Array]:
         theta = learner.theta - learner.innovation()
-        mixed = yield from agent.mix(theta, self.rounds, self.codec)
+        mixed = yield from agent.mix(theta, self.rounds, self.codec, rule=self.rule)
         combined: Array = learner.theta + phase**-self.decay * (mixed - theta)
         return combined

@@ -6,6 +6,7 @@ from pydantic import model_validator
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.protocol import Scheduled, Situation
+from simnet.agent.rules import MEAN
 from simnet.agent.transport import Process, Wait
 from simnet.data.stream import Stream
 from simnet.estimation.kalman import Belief, Information, moved, times
@@ -14,6 +15,7 @@ from simnet.estimation.solve import inverse
 from simnet.models.estimator import Estimator
 from simnet.models.model import Model
 from simnet.models.moving import Filtered, Moving
+from simnet.protocols.parts.combining import Combining
 from simnet.schema.base import Array, Count, Positive
 from simnet.schema.errors import InputError
 from simnet.schema.ranges import Values
@@ -22,7 +24,7 @@ from simnet.schema.ranges import Values
 _DEFINITE = 1e-6
 
 
-class Kalman(Scheduled):
+class Kalman(Scheduled, Combining):
     """Consensus Kalman filters (Battistelli, Chisci, Mugnai, Farina and Graziano, 2015).
 
     With β = P⁻¹ and α = x̂ᵀβ, and from β = P0⁻¹/ω, each step does
@@ -55,7 +57,8 @@ class Kalman(Scheduled):
         model, worth = cast(Moving, agent.model), self.worth or agent.network_size
         belief, phases = model.prior(agent.batch, worth), iter(self.phases(agent.steps))
         foreseen = None if self.send == "sums" else _Foreseen(self, agent, model, worth)
-        same_beta = agent.reliable and self.codec.exact and model.known_information is not None
+        is_plain = agent.reliable and agent.trusting and self.codec.exact and self.rule == MEAN
+        same_beta = is_plain and model.known_information is not None
         phase = next(phases, None)
         for step in range(1, agent.steps + 1):
             if step == self.last_step(agent.steps) + 1:
@@ -67,7 +70,9 @@ class Kalman(Scheduled):
             if foreseen:
                 belief = yield from foreseen.step(belief.estimate, measured, talks=step == phase)
             elif step == phase:
-                mixed = yield from agent.mix(belief.sums(measured), self.rounds, self.codec)
+                mixed = yield from agent.mix(
+                    belief.sums(measured), self.rounds, self.codec, rule=self.rule
+                )
                 belief = Belief.of(mixed, same_beta)
             else:
                 belief = belief.updated(measured)
@@ -94,7 +99,10 @@ class Kalman(Scheduled):
             )
         if self.send == "differences" and not situation.reliable:
             raise InputError(f"differences need {network.reliable_links}. Use estimates.", "send")
-        if min(network.weights.own.min(), network.weights.on_links.min(initial=0)) < -1e-9:
+        self.check_rule(situation)
+        if self.send != "sums" and self.rule != MEAN:
+            raise InputError(f"must be sums for the rule {self.rule.kind}.", "send")
+        if network.weights.has_negative:
             problem = (
                 "kalman cannot use negative weights, under which a variance can turn negative."
             )

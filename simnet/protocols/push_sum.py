@@ -39,8 +39,9 @@ class PushSum(Private):
             for _ in range(self.rounds):
                 state = state * share
                 given += state
-                inbox = yield from agent.exchange(given)
-                latest = inbox.value if agent.reliable else where(inbox.arrived, inbox.value, heard)
+                inbox = yield from agent.exchange(own.like(given))
+                totals = inbox.value.packed
+                latest = totals if agent.reliable else where(inbox.arrived, totals, heard)
                 growth, heard = np.subtract(latest, heard, out=heard), latest
                 state += agent.sum_over_links(growth)
                 has_mass = np.abs(state[diagonal]).sum(axis=0) >= faintest

@@ -1,12 +1,14 @@
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
+from simnet.agent.protocol import Situation
 from simnet.agent.transport import Process
 from simnet.estimation.sums import Sums
+from simnet.protocols.parts.combining import Combining
 from simnet.protocols.parts.private import Private
 from simnet.schema.base import Count
 
 
-class Tracking(Private):
+class Tracking(Private, Combining):
     """Space-time diffusion (Xiao, Boyd and Lall, 2006).
 
     An agent keeps its mixed sums z from phase to phase, and adds only what is new:
@@ -28,5 +30,9 @@ class Tracking(Private):
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             updated, counted = memory.fading * (mixed - counted) + own, own
-            mixed = yield from agent.mix(updated, self.rounds, self.codec)
+            mixed = yield from agent.mix(updated, self.rounds, self.codec, rule=self.rule)
             memory.publish(mixed, lambda: 1 / agent.network_size)
+
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        self.check_rule(situation)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from simnet.agent.experiment import replicates_differ
-from simnet.agent.protocol import Protocol, Scheduled, Situation
+from simnet.agent.protocol import Protocol, Rooted, Scheduled, Situation
 from simnet.agent.world import World
 from simnet.data.source import Source
 from simnet.estimation.families import GAUSSIAN
@@ -17,6 +17,7 @@ from simnet.models.random_walk import RandomWalk
 from simnet.models.site_effects import SiteEffects
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import LinkTable
+from simnet.network.misconduct import Misconduct
 from simnet.network.network import Network
 from simnet.network.reach import within_range
 from simnet.network.topology import Topology
@@ -54,6 +55,19 @@ def _model_of(source: Source) -> Model:
     return (source.model or (linear if source.family == GAUSSIAN else Glm))(source)
 
 
+def _check_misconduct(misconduct: Misconduct, model: Model, protocol: Protocol) -> None:
+    if model.source.standard_error is not None or model.source.measures:
+        problem = "a table's truth is the fit of all its rows, so no agent can be left out of it."
+        raise InputError(f"{problem} Lies and faulty sensors need synthetic data.")
+    if protocol.fits_rows or not model.has_sums:
+        raise InputError("lies and faulty sensors need a streaming protocol, on linear data.")
+    if misconduct.lies and (isinstance(protocol, Rooted) or not protocol.in_step):
+        problem = f"lies reach only protocols that exchange or mix, and {protocol.kind} does not."
+        raise InputError(f"{problem} Use consensus.")
+    if model.ages and any(fault.stuck or fault.offset for _, fault in misconduct.sensors):
+        raise InputError("a state space's measurements are whitened. Use gain, or stuck: 0.")
+
+
 class Builder:
     """Each part has a key, made of the keys of all that decides it, and is built once for each."""
 
@@ -85,8 +99,17 @@ class Builder:
             source, needs = model.source, protocol.needs()
         with under("faults"):
             given, faults_key = scenario.faults, ("faults", keys["faults"], topology_key)
-            faults = self._once(faults_key, lambda: FaultPlan(given, topology) if given else None)
-        network, network_key = self._network(scenario, keys, topology, topology_key, faults)
+            cuts, misbehaves = ([f for f in given if f.misbehaves is x] for x in (False, True))
+            faults = self._once(faults_key, lambda: FaultPlan(given, topology) if cuts else None)
+            misconduct = self._once(
+                ("misconduct", faults_key),
+                lambda: Misconduct(given, topology) if misbehaves else None,
+            )
+            if misconduct:
+                _check_misconduct(misconduct, model, protocol)
+        network, network_key = self._network(
+            scenario, keys, topology, topology_key, faults, misconduct
+        )
         last_steps = source.rows if source.last_steps is None else source.last_steps
         steps = scenario.steps or (None if last_steps is None else int(last_steps.max()))
         if steps is None:
@@ -116,10 +139,18 @@ class Builder:
         missed = faults if faults and faults.stops_agents else None
         from_step = min(scenario.plot.from_step or math.ceil(steps / 10), steps)
         timing = steps, clock, every, from_step
-        world_key = "world", source_key, timing, faults_key if missed else None, keys["assume"]
+        world_key = (
+            "world",
+            source_key,
+            timing,
+            faults_key if missed or misconduct else None,
+            keys["assume"],
+        )
         world = self._once(
             world_key,
-            lambda: World(model, topology.agents, seed, *timing, missed, assume, self._sketch),
+            lambda: World(
+                model, topology.agents, seed, *timing, missed, assume, self._sketch, misconduct
+            ),
         )
         check_limits(scenario, world, network)
         random = replicates_differ(world, network, needs)
@@ -154,6 +185,7 @@ class Builder:
         topology: Topology,
         topology_key: Hashable,
         faults: FaultPlan | None,
+        misconduct: Misconduct | None,
     ) -> tuple[Network, Hashable]:
         rule, link, root_name = scenario.weights, scenario.link, scenario.protocol.root_name()
         weights, weights_key = None, ("weights", keys["weights"], topology_key)
@@ -168,7 +200,7 @@ class Builder:
         def make() -> Network:
             check_medium(link, topology, scenario.protocol)
             table = LinkTable(link, topology, faults, in_step)
-            return Network(table, weights, faults, root)
+            return Network(table, weights, faults, root, misconduct)
 
         key = "network", weights_key, keys["link"], keys["faults"], root, in_step
         return self._once(key, make), key

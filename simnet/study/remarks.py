@@ -6,6 +6,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from simnet.agent.protocol import Situation
 from simnet.engine.metrics import with_averages
 from simnet.engine.outcome import Columns
 from simnet.scenario.cells import Cell
@@ -33,6 +34,9 @@ def notes_before(cells: Sequence[Cell]) -> list[str]:
     for cell in cells:
         source, assume = cell.world.source, cell.world.assume
         notes += [*cell.network.topology.notes, *source.notes]
+        notes += cell.scenario.protocol.notes(Situation(cell.world.model, cell.network))
+        if cell.world.misconduct:
+            notes.append("Errors and baselines cover only the agents that neither lie nor misread.")
         if source.limits and (broken := assume.contradictions(source.limits)):
             notes.append(f"The data break assume.{broken[0]}, so bounds that use it do not hold.")
         if source.limits is None and cell.scenario.protocol.certified_target():

@@ -149,7 +149,7 @@ def _in_order(columns: Columns, *first: str) -> Columns:
 
 def _merged(cell: Cell, outcomes: Outcomes) -> tuple[Outcome, float]:
     """The outcome of all replicates, and the upper quantile of their agents' errors."""
-    count = cell.world.agents * cell.replicates
+    count = cell.world.scored_agents * cell.replicates
     whole = merge(outcomes(cell), keeps_tail=count <= _MOST_ERRORS_HELD)
     if len(errors := np.sort(whole.tail["error"])):
         return whole, np.interp(_QUANTILE * (count - 1), np.arange(count), errors)
@@ -209,6 +209,8 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     names = np.array(topology.names, object)
     summary, curves = _summary_and_curves(cell, outcome, error_q95)
     agents = _means(outcome.by_agent, count)
+    if cell.world.misconduct:
+        agents["honest"] = 1.0 * cell.world.misconduct.honest
     if topology.positions is not None:
         agents["x"], agents["y"] = topology.positions.T
     tables = {

@@ -15,6 +15,7 @@ from simnet.data.stream import Stream
 from simnet.estimation import lms
 from simnet.models.estimator import Estimator, Recursive
 from simnet.models.model import Model
+from simnet.protocols.parts.combining import Combining
 from simnet.protocols.parts.memory import Blocks
 from simnet.schema.base import AS_SETTINGS, Array, Count, Positive, also_accepts
 from simnet.schema.errors import InputError
@@ -33,7 +34,7 @@ StepSizes = Annotated[
 ]
 
 
-class StochasticGradient(Scheduled):
+class StochasticGradient(Scheduled, Combining):
     """Each sample moves Θ by μ_t (y − Θx) xᵀ.
 
     By default μ_t = gain / (Σ_s ‖x_s‖²/n + gain ‖x_t‖²), which decays as gain / (t σx²), needs no
@@ -47,7 +48,7 @@ class StochasticGradient(Scheduled):
     they remove.
     """
 
-    reads_sums = False
+    reads_sums = mixes_sums = False
 
     gain: Positive = 1.25
     step_size: StepSizes | None = None
@@ -67,6 +68,7 @@ class StochasticGradient(Scheduled):
 
     def check(self, situation: Situation) -> None:
         super().check(situation)
+        self.check_rule(situation)
         agents = situation.network.topology.agents
         if isinstance(self.step_size, list) and len(self.step_size) != agents:
             raise InputError(
