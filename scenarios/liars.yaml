@@ -15,7 +15,7 @@ data:
 faults:
   - {agent: 0, lies: flip}
   - {agent: 10, lies: flip}
-protocol: {kind: consensus, period: 200, rounds: 5, rule: fit}
+protocol: {kind: consensus, period: 25, rounds: 5, rule: fit}
 
 sweep:
   protocol.rule: [mean, clipped, ios, fit]

@@ -1,9 +1,9 @@
-# Six agents keep each sample (1, 1e-5)-private. How often should they talk?
+# Forty agents keep each sample (1, 1e-5)-private. How often should they talk?
 #
 # Every phase adds fresh noise, so talking more often can be worse.
 steps: 4000
-replicates: 200
-graph: {kind: ring, agents: 6}
+replicates: 100
+graph: {kind: ring, agents: 40}
 data: {kind: linear, theta: [1, -1]}
 protocol:
   kind: tree
@@ -12,4 +12,4 @@ protocol:
 
 sweep:
   protocol.growth: [1, 2]
-  protocol.period: [20, 100, 500, 2000, 4000]
+  protocol.period: [20, 125, 500, 1000, 2000]

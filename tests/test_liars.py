@@ -1,0 +1,165 @@
+"""Lies, faulty sensors and robust rules, by hand and against literal recursions."""
+
+import numpy as np
+import pytest
+import yaml
+from support import (
+    SCENARIOS,
+    assert_same_results,
+    both_engines,
+    estimates_of,
+    final,
+    refusal,
+    samples_of,
+    small,
+)
+
+import simnet
+
+LIARS = yaml.safe_load((SCENARIOS / "liars.yaml").read_text("utf-8")) | {"sweep": []}
+COMPLETE = {"kind": "complete", "agents": 5}
+
+
+class Once(simnet.Protocol):
+    kind = "once"
+    values: list[float]
+    rule: simnet.Rule
+    rounds: int = 1
+
+    def run(self, agent):
+        yield from agent.observe_until(1)
+        own = np.take(self.values, agent.ids) * np.array([1, -1])[None, :, None, None]
+        agent.publish((yield from agent.mix(own, self.rounds, rule=self.rule)))
+
+
+def first_of(protocol, engine="auto", **sections):
+    results = simnet.run(small(graph=COMPLETE, protocol=protocol, **sections), engine=engine)
+    return estimates_of(results)[0]
+
+
+@both_engines
+@pytest.mark.parametrize(
+    ("rule", "expected"), [("mean", 2.4), ("trimmed", 1), ("clipped", 0.8), ("ios", 0.5)]
+)
+def test_each_rule_by_hand(rule, expected, engine):
+    protocol = Once(values=[0, -1, 1, 2, 10], rule=rule)
+    assert first_of(protocol, engine) == pytest.approx([expected, -expected])
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("trimmed", 2), ("clipped", 2.4), ("ios", 2)])
+def test_of_equal_neighbours_only_so_many_are_dropped(rule, expected):
+    protocol = Once(values=[0, 3, 3, 3, 3], rule={"kind": rule, "tolerate": 2})
+    assert first_of(protocol)[0] == pytest.approx(expected)
+
+
+@both_engines
+def test_little_sends_its_honest_neighbours_mean_less_their_deviation(engine):
+    faults = [{"agent": 4, "lies": {"kind": "little", "size": 2}}]
+    protocol = Once(values=[0, 1, 2, 5, 12], rule="mean", rounds=2)
+    lie = 2 - 2 * np.std([0, 1, 2, 5])
+    assert first_of(protocol, engine, faults=faults)[0] == pytest.approx((4 * 4 + lie) / 5)
+
+
+@both_engines
+@pytest.mark.parametrize("kind", ["consensus", "push_sum"])
+def test_a_flip_negates_alpha_and_only_the_honest_are_scored(kind, engine):
+    protocol = {"kind": kind, "period": 20, "rounds": 1}
+    scenario = small(graph=COMPLETE, protocol=protocol, replicates=1, target=0.6)
+    results = simnet.run(scenario | {"faults": [{"agent": 4, "lies": "flip"}]}, engine=engine)
+    values = samples_of(scenario).values[..., 0].transpose(2, 0, 1)
+
+    def error(rows, signs=1):
+        rows = rows.reshape(-1, 3)
+        return np.linalg.norm(np.linalg.lstsq(rows[:, :2], signs * rows[:, 2])[0] - [1, -2])
+
+    row, fooled = results.summary.iloc[0], error(values, np.repeat([1, 1, 1, 1, -1], 20))
+    assert [row.error, row.error_worst, row.error_q95] == pytest.approx([fooled] * 3)
+    assert row.within_target == (fooled <= 0.6) != (error(values) <= 0.6)
+    assert row.pooled_error == pytest.approx(error(values[:4]))
+    assert row.local_error == pytest.approx(np.mean([error(rows) for rows in values[:4]]))
+    assert row.average_error == pytest.approx(results.agents.average_error[:4].mean())
+    assert results.agents.honest.tolist() == [1, 1, 1, 1, 0]
+
+
+def test_a_lie_lasts_from_and_until():
+    def error(**span):
+        return final(small(faults=[{"agent": 1, "lies": "flip", **span}])).error
+
+    assert error(until=20) == error(**{"from": 21}) < error(**{"from": 20}) / 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "reads"),
+    [({"stuck": 3}, lambda y: 3), ({"gain": 2, "offset": -1}, lambda y: 2 * y - 1)],
+)
+def test_a_sensor_misreads_y_for_its_span(fault, reads):
+    expected = samples_of(small()).values.copy()
+    expected[4:9, 2, 1] = reads(expected[4:9, 2, 1])
+    faults = [{"agent": 1, "from": 5, "until": 10, **fault}]
+    assert samples_of(small(faults=faults)).values == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("drift", [0, 0.05])
+def test_the_baselines_do_not_see_a_faulty_sensor(drift):
+    data = {"kind": "linear", "theta": [1, -2], "drift": drift}
+    rows = [final(small(data=data, faults=[{"agent": 1, "gain": gain}])) for gain in (1, 50)]
+    for name in ("pooled_error", "local_error", "pooled_average_mse", "local_average_error"):
+        assert rows[0][name] == pytest.approx(rows[1][name])
+    assert rows[1].error > 10 * rows[0].error
+
+
+@pytest.mark.parametrize(
+    "lie",
+    ["flip", {"kind": "noise", "size": 1e3}, "noise", "little", {"kind": "little", "size": -3}],
+)
+def test_fit_holds_out_among_unlike_agents(lie):
+    faults = [{"agent": agent, "lies": lie} for agent in (0, 10)]
+    row = final(LIARS | {"faults": faults, "replicates": 40, "record_every": 200})
+    assert row.error < 4 * row.pooled_error
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        {"kind": "consensus", "rounds": 2, "rule": "clipped"},
+        {"kind": "tracking", "rule": "ios", "codec": "float32"},
+        {"kind": "diffusion_lms", "rule": "trimmed"},
+        {"kind": "innovations", "rule": "ios"},
+        {"kind": "diffusion_rls", "rule": "clipped"},
+        {"kind": "kalman", "rule": "fit"},
+    ],
+    ids=lambda protocol: protocol["kind"],
+)
+def test_the_engines_agree_on_a_radio_and_a_rule_helps(protocol):
+    faults = [{"agent": 2, "lies": {"kind": "noise", "size": 30}}]
+    data = {"kind": "linear", "theta": [1, -2], "drift": 0.01}
+    scenario = small(graph=COMPLETE, data=data, faults=faults, protocol=protocol | {"period": 5})
+    radio = scenario | {"link": {"preset": "ieee802154", "loss": 0.1}}
+    runs = [simnet.run(radio, engine=engine) for engine in ("agents", "batched")]
+    assert_same_results(*runs, rtol=1e-4)
+    assert final(scenario).error < final(scenario, set={"protocol.rule": "mean"}).error / 2
+
+
+def test_too_few_neighbours_are_noted():
+    notes = simnet.run(small(protocol={"kind": "tracking", "rule": "fit"})).notes
+    assert any("4 of 4 agents have no more than 2 neighbours" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("sections", "cause"),
+    [
+        ({"protocol": {"kind": "tracking", "rule": "trimmed"}}, "β indefinite"),
+        ({"protocol": {"kind": "diffusion_lms", "rule": "fit"}}, "fit judges sums"),
+        ({"protocol": "tree", "faults": [{"agent": 0, "lies": "flip"}]}, "tree does not"),
+        ({"faults": [{"link": [0, 1], "lies": "flip"}]}, "go with `agent`"),
+        ({"faults": [{"agent": 9, "stuck": 0}]}, "faults[0].agent"),
+        ({"faults": [{"agent": i, "gain": 2} for i in range(4)]}, "no honest agent"),
+    ],
+)
+def test_what_cannot_work_is_refused(sections, cause):
+    assert cause in refusal(small(**sections))
+
+
+def test_guarantees_decline():
+    with pytest.raises(simnet.InputError, match="faulty sensors or lies"):
+        simnet.plan(small(faults=[{"agent": 0, "gain": 2}]), target=0.1, check=False)
