@@ -19,6 +19,7 @@ import numpy as np
 from simnet.agent import masks
 from simnet.agent.calls import Calls, CallsByMail, Plan, Switchboard
 from simnet.agent.chance import Chance
+from simnet.agent.changing import Changing
 from simnet.agent.codecs import FLOAT64
 from simnet.agent.experiment import Experiment
 from simnet.agent.liars import Liars
@@ -101,6 +102,16 @@ class Agent:
         )
         #: Whether every message is what its sender's protocol made it.
         self.trusting = self._liars is None
+        self._changing = None
+        if changes := network.changes:
+            topology, own = network.topology, stream.replicates[replicates]
+            links = (
+                topology.links_out[agents.start]
+                if self.batch[0] == 1
+                else np.arange(topology.links)
+            )
+            exist = changes.open(topology, links, world.seed, own)
+            self._changing = Changing(self, changes, exist, world.step_time)
 
     def live(self) -> Process:
         """The protocol's whole run."""
@@ -298,7 +309,8 @@ class Agent:
         By default that is z ← W z, and it keeps the network's total however ẑ is rounded.
         """
         layout, talks = self._layout(value, codec), self._mask(where)
-        if type(rule) is Mean and self.trusting and not (layout.has_filters or layout.random):
+        is_plain = self.trusting and not (self._changing or layout.has_filters or layout.random)
+        if type(rule) is Mean and is_plain:
             mixed: Any = yield from self._transport.shortcut(value, layout, rounds, talks)
             if mixed is not None:
                 return mixed
@@ -325,13 +337,17 @@ class Agent:
                 "graph",
             )
         numbers = self._liars.told(layout, numbers) if self._liars else numbers
-        for hop in self._transport.open(route, layout, talks is not None):
-            heard = yield from self._transport.carry(
-                hop, hop.of_senders(numbers), None if talks is None else hop.of_senders(talks)
-            )
-            if heard:
+        changing, carried = self._changing, layout
+        if changing:
+            carried, numbers = changing.with_degree(layout, numbers)
+        for hop in self._transport.open(route, carried, talks is not None or bool(changing)):
+            on_links = None if talks is None else hop.of_senders(talks)
+            if changing:
+                on_links = changing.links() & (True if on_links is None else on_links)
+            if heard := (yield from self._transport.carry(hop, hop.of_senders(numbers), on_links)):
                 arrived = self._all_arrived if heard.arrived is None else heard.arrived
                 numbers = _or_zero(heard)
+                numbers = changing.without_degree(numbers, arrived) if changing else numbers
                 if self._liars:
                     self._liars.overhear(numbers, arrived)
                 return numbers, arrived
@@ -360,9 +376,11 @@ class Agent:
             return np.zeros((*per_link.shape[:-2], 1, per_link.shape[-1]))
         return np.maximum.reduceat(per_link, first, axis=-2)
 
-    def _refuse_lies(self) -> None:
+    def _need_a_fixed_tree(self) -> None:
         if self._liars:
             raise InputError("lies reach only protocols that exchange or mix.", "faults")
+        if self._changing:
+            raise InputError("leave no fixed tree for reduce or broadcast.", "graph", "changes")
 
     # A root.
 
@@ -374,7 +392,7 @@ class Agent:
 
         An agent outside `where` adds nothing, and sends only if it has something to relay.
         """
-        self._refuse_lies()
+        self._need_a_fixed_tree()
         layout, talks = self._layout(value, codec), self._mask(where)
         sent, chance = self._encode(layout, value, codec), self._dither(layout)
         if talks is not None:
@@ -407,7 +425,7 @@ class Agent:
 
         The root too receives the value as the codec rounds it.
         """
-        self._refuse_lies()
+        self._need_a_fixed_tree()
         layout: Any = None
         numbers: Any = None
         has = np.zeros(self._mask_shape, bool)

@@ -60,13 +60,13 @@ class Exchange:
         #: The windows that have yet to be placed, in order.
         self.windows: deque[tuple[_Operation, slice]] = deque()
 
-    def speak(self, operation: _Operation, links: Any, talks: bool) -> None:
+    def speak(self, operation: _Operation, links: Any, talks: Array | None = None) -> None:
         if not self.spoken_in:
             self.env.timeout(0).callbacks.append(self.flush)
         self.spoken_in[operation.number] = operation
         operation.spoken.append(links)
-        if not talks:
-            operation.silent.append(links)
+        if talks is not None and not talks.all():
+            operation.silent.append(links[~np.broadcast_to(talks.ravel(), links.shape)])
 
     def _ready_to_place(self) -> Iterator[tuple[_Operation, Array | slice, Array | None]]:
         """All senders of a window have spoken by the time that it opens."""
@@ -144,7 +144,7 @@ class EventTransport(SimulatedTransport, Mailbox):
         operation = self._operation
         if numbers is not None and len(hop.senders):
             operation.board[self._agent] = numbers.ravel()
-            self._exchange.speak(operation, hop.outgoing, talks is None or talks.item())
+            self._exchange.speak(operation, hop.outgoing, talks)
         if not len(hop.listeners):
             return None
         yield self._all_known(operation)
@@ -167,7 +167,7 @@ class EventTransport(SimulatedTransport, Mailbox):
         for _ in range(rounds):
             (hop,), operation = self.open(route, layout, False), self._operation
             operation.board[self._agent] = state
-            self._exchange.speak(operation, hop.outgoing, True)
+            self._exchange.speak(operation, hop.outgoing)
             yield self._all_known(operation)
             if operation.sent and operation.sent.active is not None:
                 raise ProtocolError("If one agent gives mix() a mask, all must.")

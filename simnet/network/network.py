@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from simnet.network.changes.changes import Changes
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
 from simnet.network.misconduct import Misconduct
@@ -23,8 +24,9 @@ class Network:
         faults: FaultPlan | None,
         root: int | None,
         misconduct: Misconduct | None = None,
+        changes: Changes | None = None,
     ) -> None:
-        self.misconduct = misconduct
+        self.misconduct, self.changes = misconduct, changes
         self.table, self.faults, self._weights, self._root = table, faults, weights, root
         self.topology: Topology = table.topology
         link = table.link
@@ -32,7 +34,9 @@ class Network:
         if self.has_deadlines and link.medium.waits and link.timeout is None:
             problem = f"is missing. The default does not allow for the waits of {link.medium.kind}."
             raise InputError(problem, "link", "timeout")
-        self.random = table.random or link.medium.contended or bool(faults and faults.churns)
+        self.random = (
+            table.random or link.medium.contended or bool(changes or (faults and faults.churns))
+        )
         self._framings: dict[tuple[Route, int], Framing] = {}
 
     @property
@@ -40,7 +44,11 @@ class Network:
         """In words, for what needs them."""
         medium = self.table.link.medium
         remedy = f" ({medium.kind} loses frames, and link.medium: scheduled does not)"
-        return "links without loss or faults" + remedy * medium.contended
+        return (
+            "a graph that does not change, with " * bool(self.changes)
+            + "links without loss or faults"
+            + remedy * medium.contended
+        )
 
     @property
     def weights(self) -> Weights:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from pydantic import ValidationInfo
 
+from simnet.network.changes.changes import Changes
 from simnet.schema.base import MAX_AGENTS, Array, Kind
 from simnet.schema.errors import InputError, listed, suggest
 from simnet.schema.in_memory import is_instance
@@ -233,6 +234,8 @@ class Topology:
 
 class Graph(Kind):
     """The `graph` section of a scenario."""
+
+    changes: Changes | None = None
 
     mistaken_keys: ClassVar = {"m": "agents", "n": "agents", "nodes": "agents", "size": "agents"}
 

@@ -68,6 +68,14 @@ def _check_misconduct(misconduct: Misconduct, model: Model, protocol: Protocol) 
         raise InputError("a state space's measurements are whitened. Use gain, or stuck: 0.")
 
 
+def _check_changes(scenario: Scenario) -> None:
+    protocol, link = scenario.protocol, scenario.link
+    if isinstance(protocol, Rooted) or not protocol.in_step:
+        raise InputError(f"{protocol.kind} needs links that stay. Use consensus or tracking.")
+    if link.broadcast or link.medium.kind != "dedicated" or link.spends_energy:
+        raise InputError("need dedicated links, with no broadcast or radio. Use faults instead.")
+
+
 class Builder:
     """Each part has a key, made of the keys of all that decides it, and is built once for each."""
 
@@ -100,7 +108,8 @@ class Builder:
         with under("faults"):
             given, faults_key = scenario.faults, ("faults", keys["faults"], topology_key)
             cuts, misbehaves = ([f for f in given if f.misbehaves is x] for x in (False, True))
-            faults = self._once(faults_key, lambda: FaultPlan(given, topology) if cuts else None)
+            cut = cuts or scenario.graph.changes  # Either way, agents cannot count on a message.
+            faults = self._once(faults_key, lambda: FaultPlan(given, topology) if cut else None)
             misconduct = self._once(
                 ("misconduct", faults_key),
                 lambda: Misconduct(given, topology) if misbehaves else None,
@@ -116,6 +125,10 @@ class Builder:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
         with under("steps"):
             source.check(steps)
+        if changes := scenario.graph.changes:
+            with under("graph", "changes"):
+                changes.check(steps * scenario.step_time)
+                _check_changes(scenario)
         with under("protocol"):
             protocol.check(Situation(model, network))
             if protocol.needs_symmetric_weights and not network.weights.symmetric:
@@ -200,7 +213,7 @@ class Builder:
         def make() -> Network:
             check_medium(link, topology, scenario.protocol)
             table = LinkTable(link, topology, faults, in_step)
-            return Network(table, weights, faults, root, misconduct)
+            return Network(table, weights, faults, root, misconduct, scenario.graph.changes)
 
         key = "network", weights_key, keys["link"], keys["faults"], root, in_step
         return self._once(key, make), key

@@ -6,6 +6,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field, ValidationError
 
 import simnet.models.state_space
+import simnet.network.changes.at_random
+import simnet.network.changes.waypoint
 import simnet.network.graphs
 import simnet.network.media
 import simnet.protocols  # noqa: F401  Importing registers the built-in kinds.

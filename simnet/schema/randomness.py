@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     MEDIUM = 9
     NOISE = 10
     OWN_THETA = 11
+    CHANGES = 12
 
 
 def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:

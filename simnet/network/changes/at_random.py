@@ -1,0 +1,27 @@
+import numpy as np
+
+from simnet.network.changes.changes import Changes, Existence
+from simnet.network.topology import Topology
+from simnet.schema.base import Array
+from simnet.schema.randomness import Purpose, stream_keys, substreams, uniform
+from simnet.schema.units import PositiveSeconds, Share, nanoseconds
+
+
+class AtRandom(Changes):
+    """Each link exists with the chance `up`, drawn afresh `every` so long, or else each round."""
+
+    kind = "random"
+    up: Share
+    every: PositiveSeconds | None = None
+
+    def open(self, topology: Topology, links: Array, seed: int, replicates: range) -> Existence:
+        back = topology.reverse[links]
+        pairs = np.where(back < 0, links, np.minimum(links, back))
+        keys = substreams(stream_keys(seed, Purpose.CHANGES, 1, replicates), pairs[:, None])
+
+        def exist(time: int, turn: int) -> Array:
+            if self.every:
+                time, turn = time // max(1, nanoseconds(self.every)), 0
+            return uniform(substreams(keys, time), turn) < self.up
+
+        return exist

@@ -1,0 +1,107 @@
+"""Links that come and go, against exact moments."""
+
+import numpy as np
+import pytest
+from support import assert_same_results, both_engines, final, refusal, small
+
+import simnet
+from simnet.network.changes.waypoint import Walk, Waypoint
+from simnet.schema.randomness import Purpose, stream_keys
+
+RANDOM = {"kind": "random", "up": 0.5}
+WAYPOINT = {"kind": "waypoint", "radius": 0.4, "speed": [0.05, 0.15]}
+
+
+def changing(changes, graph="ring", **sections):
+    return small(graph={"kind": graph, "agents": 6, "changes": changes}, **sections)
+
+
+class Cosine(simnet.Protocol):
+    kind = "cosine"
+    rounds: int
+
+    def run(self, agent):
+        yield from agent.observe_until(1)
+        start = np.cos(2 * np.pi * agent.ids / 6) / 3**0.5 + np.zeros(agent.batch)
+        value = yield from agent.mix(start, self.rounds)
+        agent.report("squares", 6 * value**2)
+        agent.report("total", value)
+        agent.report("least", (yield from agent.mix(1.0 * (start > 0.5))) < 0)
+        agent.publish(value + np.zeros((1, 2, 1, 1)))
+
+
+@pytest.mark.parametrize(("rounds", "exact"), [(1, 0.75), (10, 0.0353081)])
+def test_disagreement_falls_at_the_exact_rate_and_absent_links_are_free(rounds, exact):
+    results = simnet.run(changing(RANDOM, protocol=Cosine(rounds=rounds), steps=1, replicates=8000))
+    row = results.summary.iloc[0]
+    assert row.squares == pytest.approx(exact, rel=0.025)
+    assert results.replicates.total.abs().max() < 1e-12  # Both directions go together.
+    assert row.bytes == pytest.approx((rounds + 1) * 6 * 8, rel=0.01)
+    assert row.dropped == 0
+
+
+def test_links_stay_for_as_long_as_every_says():
+    scenario = changing(RANDOM | {"every": "1 h"}, replicates=50)
+    messages = simnet.run(scenario).replicates.messages
+    assert (messages % 16 == 0).all() and messages.std() > 0
+
+
+@pytest.mark.parametrize("seconds", [0, 500])
+def test_speeds_have_settled_from_the_start(seconds):
+    walk = Walk(
+        Waypoint(radius=1, speed=(0.05, 0.15)), stream_keys(0, Purpose.CHANGES, 100, range(200))
+    )
+    before, after = walk.at(seconds), walk.at(seconds + 1e-3)
+    assert np.abs(after - before).mean() / 1e-3 == pytest.approx(0.09102, rel=0.007)
+
+
+@both_engines
+def test_with_all_in_reach_a_degree_costs_a_byte_and_one_round_pools(engine):
+    protocol = {"kind": "consensus", "period": 10, "rounds": 1}
+    row = final(changing(WAYPOINT | {"radius": 2}, "complete", protocol=protocol), engine=engine)
+    assert row.bytes == 2 * 30 * (5 * 8 + 1)
+    assert row.distance_to_pooled < 1e-12
+
+
+def test_no_weight_is_negative_while_degrees_change():
+    scenario = changing(WAYPOINT, "complete", protocol=Cosine(rounds=1), replicates=300)
+    assert final(scenario | {"link": {"loss": 0.4}}).least == 0
+
+
+@pytest.mark.parametrize("changes", [RANDOM, WAYPOINT])
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        {"kind": "tracking", "period": 5, "rule": "fit"},
+        {"kind": "push_sum", "period": 5, "rounds": 2},
+        {"kind": "diffusion_lms", "period": 4, "codec": "float32"},
+        {"kind": "kalman", "period": 4},
+    ],
+    ids=lambda protocol: protocol["kind"],
+)
+def test_the_engines_agree(protocol, changes):
+    link = {"loss": 0.1, "latency": "10 ms", "jitter": "5 ms"}
+    sections = {"link": link, "faults": [{"agent": 1, "lies": "little"}], "protocol": protocol}
+    data = {"kind": "linear", "theta": [1, -2], "drift": 0.01}
+    scenario = changing(changes, "complete", data=data, **sections)
+    runs = [simnet.run(scenario, engine=engine) for engine in ("agents", "batched")]
+    assert_same_results(*runs, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "cause"),
+    [
+        (changing(RANDOM, protocol="tree"), "graph.changes: tree needs links that stay"),
+        (changing(RANDOM, protocol="gossip"), "gossip needs links that stay"),
+        (changing(RANDOM, link={"preset": "ble"}), "need dedicated links"),
+        (changing(RANDOM | {"up": 2}), "graph.changes.up"),
+        (changing(WAYPOINT | {"speed": [0, 1]}), "graph.changes.speed"),
+        (changing(WAYPOINT | {"speed": [1e6, 1e6]}), "1,000,000 legs"),
+        (
+            changing(RANDOM, protocol={"kind": "consensus", "rounds": 2, "stop": {"target": 1}}),
+            "a graph that does not change",
+        ),
+    ],
+)
+def test_what_needs_fixed_links_is_refused(scenario, cause):
+    assert cause in refusal(scenario)
