@@ -1,5 +1,7 @@
 """Links that come and go, against exact moments."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import assert_same_results, both_engines, final, refusal, small
@@ -105,3 +107,38 @@ def test_the_engines_agree(protocol, changes):
 )
 def test_what_needs_fixed_links_is_refused(scenario, cause):
     assert cause in refusal(scenario)
+
+
+def traced(text):
+    Path("trace.csv").write_text(text, "utf-8")
+    protocol = {"kind": "tracking", "period": 1}
+    return changing({"kind": "file", "path": "trace.csv"}, protocol=protocol, replicates=200)
+
+
+@both_engines
+def test_contacts_last_from_and_until_in_both_directions(engine):
+    scenario = traced("Source;Target;From;Until\n0;1;2;4,5\n1;0;4;6\n3;2;20;99\n")
+    messages = simnet.run(scenario | {"replicates": 2}, engine=engine).curves.messages
+    assert np.diff(messages, prepend=0).tolist() == [0, 2, 2, 2, 2, *[0] * 14, 2]
+
+
+def test_deliveries_are_replayed_as_the_mean_of_both_directions():
+    rows = "src,dst,time,pdr\n0,1,11,0.2\n0,1,0,1\n1,0,11,0.6\n4,5,16,0.5\n4,5,16,1\n"
+    messages = simnet.run(traced(rows)).curves.messages
+    assert messages[9] == 20
+    assert messages[19] == pytest.approx(20 + 2 * (10 * 0.4 + 5 * 0.75), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("source,target,when\n0,1,2\n", "needs the columns"),
+        ("source,target,from,until\n0,9,1,2\n", "line 2: the graph has no agent '9'"),
+        ("source,target,from,until\n0,1,1,2\n0,3,1,2\n", "line 3: the graph has no link"),
+        ("source,target,from,until\n0,1,3,2\n", "until is before from"),
+        ("source,target,time,delivery\n0,1,0,80\n", "from 0 to 1"),
+        ("source,target,time,delivery\n0,1,1700000000,1\n", "seconds from its start"),
+    ],
+)
+def test_a_trace_that_does_not_fit_is_refused(text, cause):
+    assert cause in refusal(traced(text))

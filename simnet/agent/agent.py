@@ -103,14 +103,14 @@ class Agent:
         #: Whether every message is what its sender's protocol made it.
         self.trusting = self._liars is None
         self._changing = None
-        if changes := network.changes:
+        if (changes := network.changes) and network.open_changes:
             topology, own = network.topology, stream.replicates[replicates]
             links = (
                 topology.links_out[agents.start]
                 if self.batch[0] == 1
                 else np.arange(topology.links)
             )
-            exist = changes.open(topology, links, world.seed, own)
+            exist = network.open_changes(links, world.seed, own)
             self._changing = Changing(self, changes, exist, world.step_time)
 
     def live(self) -> Process:

@@ -67,7 +67,7 @@ class Fault(Section):
         return nanoseconds(self.start), NEVER if self.until is None else nanoseconds(self.until)
 
 
-class _Spans:
+class Spans:
     """Intervals [from, until) that each belong to one agent or link, and may overlap.
 
     Their ends lie in one sorted list, by owner and then by time, with the number of intervals that
@@ -119,8 +119,8 @@ class FaultPlan:
                             "the graph has no link between {} and {}.".format(*fault.link)
                         )
                 of_links += [(link, *fault.span()) for link in links]
-        self.agent_spans = _Spans(of_agents)
-        self.link_spans = _Spans(of_links)
+        self.agent_spans = Spans(of_agents)
+        self.link_spans = Spans(of_links)
         self.stops_agents = bool(of_agents or self.churns)
 
     def spells(self, seconds: float) -> float:

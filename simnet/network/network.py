@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from simnet.network.changes.changes import Changes
+from simnet.network.changes.changes import Changes, Opener
 from simnet.network.faults import FaultPlan
 from simnet.network.framing import Framing, LinkTable
 from simnet.network.misconduct import Misconduct
@@ -25,8 +25,9 @@ class Network:
         root: int | None,
         misconduct: Misconduct | None = None,
         changes: Changes | None = None,
+        open_changes: Opener | None = None,
     ) -> None:
-        self.misconduct, self.changes = misconduct, changes
+        self.misconduct, self.changes, self.open_changes = misconduct, changes, open_changes
         self.table, self.faults, self._weights, self._root = table, faults, weights, root
         self.topology: Topology = table.topology
         link = table.link

@@ -116,19 +116,15 @@ class Builder:
             )
             if misconduct:
                 _check_misconduct(misconduct, model, protocol)
-        network, network_key = self._network(
-            scenario, keys, topology, topology_key, faults, misconduct
-        )
         last_steps = source.rows if source.last_steps is None else source.last_steps
         steps = scenario.steps or (None if last_steps is None else int(last_steps.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")
         with under("steps"):
             source.check(steps)
-        if changes := scenario.graph.changes:
-            with under("graph", "changes"):
-                changes.check(steps * scenario.step_time)
-                _check_changes(scenario)
+        network, network_key = self._network(
+            scenario, keys, topology, topology_key, faults, misconduct, steps
+        )
         with under("protocol"):
             protocol.check(Situation(model, network))
             if protocol.needs_symmetric_weights and not network.weights.symmetric:
@@ -199,6 +195,7 @@ class Builder:
         topology_key: Hashable,
         faults: FaultPlan | None,
         misconduct: Misconduct | None,
+        steps: int,
     ) -> tuple[Network, Hashable]:
         rule, link, root_name = scenario.weights, scenario.link, scenario.protocol.root_name()
         weights, weights_key = None, ("weights", keys["weights"], topology_key)
@@ -210,10 +207,18 @@ class Builder:
 
         in_step = scenario.protocol.in_step or not (link.medium.windowed or link.spends_energy)
 
+        changes, opener, seconds = scenario.graph.changes, None, steps * scenario.step_time
+        if changes:
+            with under("graph", "changes"):
+                _check_changes(scenario)
+                opener = self._once(
+                    ("changes", topology_key, seconds), lambda: changes.build(topology, seconds)
+                )
+
         def make() -> Network:
             check_medium(link, topology, scenario.protocol)
             table = LinkTable(link, topology, faults, in_step)
-            return Network(table, weights, faults, root, misconduct, scenario.graph.changes)
+            return Network(table, weights, faults, root, misconduct, changes, opener)
 
         key = "network", weights_key, keys["link"], keys["faults"], root, in_step
         return self._once(key, make), key

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 import simnet.models.state_space
 import simnet.network.changes.at_random
+import simnet.network.changes.trace
 import simnet.network.changes.waypoint
 import simnet.network.graphs
 import simnet.network.media

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 #: Given a phase's time in nanoseconds, which never falls, and the number of a round in it: which
 #: links exist, as (links, replicates).
 Existence = Callable[[int, int], Array]
+#: From some links, the seed and the replicates. All who ask get the same answer for a link.
+Opener = Callable[[Array, int, range], Existence]
 
 
 class Changes(Kind):
@@ -19,8 +21,5 @@ class Changes(Kind):
     announces_degrees: ClassVar[bool] = False
 
     @abstractmethod
-    def open(self, topology: "Topology", links: Array, seed: int, replicates: range) -> Existence:
-        """For these `links`. All who ask must get the same answer for a link."""
-
-    def check(self, seconds: float) -> None:
-        """Raise an InputError if it cannot go on for so long."""
+    def build(self, topology: "Topology", seconds: float) -> Opener:
+        """For a run of this length. Raises an InputError if it does not fit."""

@@ -1,10 +1,11 @@
 import math
+from functools import partial
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
-from simnet.network.changes.changes import Changes, Existence
+from simnet.network.changes.changes import Changes, Existence, Opener
 from simnet.network.topology import Topology
 from simnet.schema.base import Array, KeyedProblem, Positive
 from simnet.schema.errors import InputError
@@ -38,11 +39,12 @@ class Waypoint(Changes):
             raise KeyedProblem("must be [low, high], with high at most 1,000 times low.", "speed")
         return self
 
-    def check(self, seconds: float) -> None:
+    def build(self, topology: Topology, seconds: float) -> Opener:
         if seconds / (_MEAN_LEG / self.speed[1] + self.pause) > _MOST_LEGS:
             raise InputError(f"gives each agent over {_MOST_LEGS:,} legs. Slow it down.", "speed")
+        return partial(self._open, topology)
 
-    def open(self, topology: Topology, links: Array, seed: int, replicates: range) -> Existence:
+    def _open(self, topology: Topology, links: Array, seed: int, replicates: range) -> Existence:
         ends = np.stack([topology.sender[links], topology.receiver[links]])
         agents, places = np.unique(ends, return_inverse=True)
         walk = Walk(self, stream_keys(seed, Purpose.CHANGES, topology.agents, replicates)[agents])
