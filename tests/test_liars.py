@@ -15,6 +15,7 @@ from support import (
 )
 
 import simnet
+from simnet.network.lies import Lie
 
 LIARS = yaml.safe_load((SCENARIOS / "liars.yaml").read_text("utf-8")) | {"sweep": []}
 COMPLETE = {"kind": "complete", "agents": 5}
@@ -106,6 +107,33 @@ def test_the_baselines_do_not_see_a_faulty_sensor(drift):
     for name in ("pooled_error", "local_error", "pooled_average_mse", "local_average_error"):
         assert rows[0][name] == pytest.approx(rows[1][name])
     assert rows[1].error > 10 * rows[0].error
+
+
+class Narrow(Lie):
+    """Claims a shifted Θ, with a β of this `size` along one feature and a millionth across."""
+
+    kind = "narrow"
+    size: float
+    shift: float
+
+    def tell(self, known):
+        beta = self.size * np.diag([1e-6, 1, 1e-6])[..., None, None] + 0 * known.truth[0]
+        theta = np.array([1, -1 + self.shift, 0.5])[None, :, None, None]
+        return simnet.Sums.of((theta * beta).sum(axis=1)[None], beta).packed
+
+
+@pytest.mark.parametrize(("size", "shift"), [(2e4, 0.5), (1e-20, 1e23), (1, 1e160), (1, 1e25)])
+def test_fit_holds_out_against_lies_made_for_it(size, shift):
+    test_fit_holds_out_among_unlike_agents(Narrow(size=size, shift=shift))
+
+
+def test_tuning_tries_the_rules_and_figures_show_the_honest():
+    scenario = small(graph=COMPLETE, faults=[{"agent": 0, "lies": "flip"}], replicates=10)
+    fixed = {"protocol.period": 20, "protocol.rounds": 1, "protocol.codec": "float64"}
+    results = simnet.tune(scenario, target=0.25, protocols=["tracking"], set=fixed)
+    assert results.summary.error[0] < 0.25
+    drawn = simnet.run(scenario).figures["error_by_agent"].axes[0].lines[0]
+    assert len(drawn.get_ydata()) == 4
 
 
 @pytest.mark.parametrize(

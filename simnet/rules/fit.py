@@ -9,6 +9,8 @@ from simnet.schema.base import Array
 
 #: No neighbour counts for more than so many times one's own samples.
 _HEAVIEST = 3
+#: A message so many times one's own would overflow everyone's distance, and hide among them.
+_LARGEST = 1e30
 
 
 class Fit(Ios):
@@ -27,16 +29,18 @@ class Fit(Ios):
 
     def combine(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
         diagonal, mine = positions(*agent.model.shape).diagonal(), agent.on_links(own)
-        heard = np.where(np.isfinite(heard).all(axis=0), heard, 0)
+        heard = np.where(
+            np.abs(heard).max(axis=0) <= _LARGEST * (1 + np.abs(mine).max(axis=0)), heard, 0
+        )
         heard = np.where(is_definite(Sums(heard, *agent.model.shape).beta), heard, mine)
         most, size = _HEAVIEST * mine[diagonal].sum(axis=0), heard[diagonal].sum(axis=0)
         heard = heard * np.where((size > most) & (most > 0), most / np.maximum(size, 1e-300), 1)
         return super().combine(agent, own, heard, arrived)
 
     def distances(
-        self, agent: Agent, own: Array, gaps: Array, arrived: Array, kept: Array
+        self, agent: Agent, own: Array, heard: Array, arrived: Array, kept: Array
     ) -> Array:
-        each = Sums(np.where(kept, gaps + agent.on_links(own), 0), *agent.model.shape)
+        each = Sums(np.where(kept, heard, 0), *agent.model.shape)
         total = each.like(own) + agent.sum_over_links(each)
         from_rest = each.solve() - (agent.on_links(total) - each).solve()
         from_total = each.solve() - agent.on_links(total.solve())

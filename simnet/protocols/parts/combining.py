@@ -1,7 +1,7 @@
 """The `rule` of a protocol that mixes."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from simnet.agent.protocol import Protocol, Situation
 from simnet.agent.rules import MEAN, Rule
@@ -14,6 +14,18 @@ class Combining(Protocol):
 
     #: Whether it mixes sums. If not, it mixes estimates.
     mixes_sums: ClassVar[bool] = True
+
+    @classmethod
+    def rules_like(cls, given: Any) -> list[Any]:
+        """The built-in ones that it can use, each tolerating as many liars as the given one."""
+        given = given.settings() if isinstance(given, Rule) else given
+        tolerate = given.get("tolerate", 1) if isinstance(given, dict) else 1
+        return ["mean"] + [
+            name if tolerate == 1 else {"kind": name, "tolerate": tolerate}
+            for name, rule in Rule.kinds.items()
+            if rule.__module__.startswith("simnet.rules")
+            and (rule.for_sums if cls.mixes_sums else rule.for_estimates)
+        ]
 
     def check_rule(self, situation: Situation) -> None:
         rule, weights = self.rule, situation.network.weights

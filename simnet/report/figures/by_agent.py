@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from simnet.engine.outcome import Columns
 from simnet.report.choose import shown_row
 from simnet.report.figures.chart import Chart, wrapped
 from simnet.report.figures.scale import Scale, has
@@ -13,6 +14,13 @@ from simnet.report.record import Record
 _NAMES_PER_INCH, _MOST_CELLS = 8, 4
 
 
+def _honest(record: Record, cell: int) -> Columns:
+    agents = record.of_cell("agents", cell)
+    return (
+        {k: v[agents["honest"] != 0] for k, v in agents.items()} if "honest" in agents else agents
+    )
+
+
 def by_agent(record: Record, metric: str) -> Chart | None:
     """Of a few cells, or the one that the finding names. Agents too many to name are ranked."""
     if "agents" not in record.tables:
@@ -20,7 +28,7 @@ def by_agent(record: Record, metric: str) -> Chart | None:
     summary, scale = record.summary, Scale(metric, record.look)
     if (row := shown_row(summary, record.view)) is None:
         return None
-    agents = record.of_cell("agents", summary["cell"][row])
+    agents = _honest(record, summary["cell"][row])
     names, count = agents["agent"], len(agents["agent"])
     if not count:
         return None
@@ -36,7 +44,7 @@ def by_agent(record: Record, metric: str) -> Chart | None:
         "rasterized": count > 2000,
     }
     # A few cells on the same agents can share the figure.
-    cells = [record.of_cell("agents", cell) for cell in summary["cell"][: _MOST_CELLS + 1]]
+    cells = [_honest(record, cell) for cell in summary["cell"][: _MOST_CELLS + 1]]
     together = named and 1 < len(cells) <= _MOST_CELLS
     together = together and all(np.array_equal(each["agent"], names) for each in cells)
     handles = []

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
@@ -55,7 +56,9 @@ def network(record: Record) -> Chart | None:
     )
     axes.add_collection(lines)
     metric = "error_in_se" if "error_in_se" in agents else "error"
-    errors = np.where(np.isfinite(agents[metric]), agents[metric], np.nan)
+    errors = np.where(
+        np.isfinite(agents[metric]) & (agents.get("honest", 1) != 0), agents[metric], np.nan
+    )
     errors = np.maximum(errors, rounding_floor(record.summary, metric))
     low, high = (np.nanmin(errors), np.nanmax(errors)) if np.isfinite(errors).any() else (0, 1)
     # Differences that are only rounding must not look like a pattern.
@@ -65,7 +68,8 @@ def network(record: Record) -> Chart | None:
         places[:, 1],
         c=errors,
         s=np.clip(4000 / count, 2, 160) / (2 if figure.narrow else 1),
-        cmap="viridis_r",
+        cmap=colormaps["viridis_r"].with_extremes(bad="0.75"),
+        plotnonfinite=True,
         norm=scale,
         zorder=2,
         edgecolors="white",

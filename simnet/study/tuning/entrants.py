@@ -150,11 +150,12 @@ class Entrants:
         self.refusals: list[InputError] = []
         #: Valid settings that talk: one for each protocol, and for each chosen value.
         self._examples: list[Changes] = []
-        is_private = given_protocol(document).get("privacy") or any(
-            key.startswith("protocol.privacy") for key in chosen
+        self.is_private = given_protocol(document).get("privacy") or any(
+            key.startswith("protocol.privacy") and any(v not in (None, "null") for v in values)
+            for key, values in chosen.items()
         )
         for space in (Space(kind, world, _kept(document, kind), chosen) for kind in kinds):
-            if is_private and "privacy" not in space.kind.model_fields:
+            if self.is_private and "privacy" not in space.kind.model_fields:
                 problem = f"{space.kind.kind} cannot keep the samples private."
                 self.refusals.append(InputError(problem, "protocol", "privacy"))
                 continue

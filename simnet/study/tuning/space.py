@@ -12,6 +12,7 @@ import numpy as np
 
 from simnet.agent.protocol import Protocol, Scheduled
 from simnet.agent.world import World
+from simnet.protocols.parts.combining import Combining
 from simnet.schema.base import Array
 from simnet.schema.ranges import Values, between
 
@@ -96,6 +97,8 @@ class Space:
         #: The keys of other sections that the user has chosen values for.
         self.outside = {key: each for key, each in chosen.items() if not key.startswith(_KEY)}
         values = {_KEY + key: each for key, each in kind.tunable_for(world.model).items()}
+        if world.misconduct and issubclass(kind, Combining):
+            values[f"{_KEY}rule"] = kind.rules_like(kept.get("rule"))
         values |= {
             key: each
             for key, each in chosen.items()
