@@ -112,3 +112,37 @@ def test_tuning_gives_no_rival_the_raw_samples():
     scenario = small(protocol={"kind": "tree", "privacy": PRIVACY})
     with pytest.raises(simnet.InputError, match="residual cannot keep the samples private"):
         simnet.tune(scenario, target=1, protocols=["tree", "residual"])
+
+
+def test_phases_with_no_samples_add_no_noise():
+    protocol = {"kind": "tree", "period": 100, "privacy": PRIVACY}
+    scenario = SIX | {"steps": 800, "data": SIX["data"] | {"rows": [100] * 6}, "protocol": protocol}
+    errors = simnet.sweep(scenario, stop=[100, 800]).summary.error
+    assert errors[1] == pytest.approx(errors[0])
+
+
+def test_with_slight_noise_all_samples_weigh_alike():
+    loose = {"epsilon": 1e4, "delta": 0.5, "x_bound": 6, "y_bound": 15}
+    data = SIX["data"] | {"rows": [800, *[100] * 5], "theta_spread": 1}
+    protocol = {"kind": "tree", "period": 50, "growth": 2, "privacy": loose}
+    row = final(SIX | {"steps": 800, "data": data, "protocol": protocol})
+    assert row.distance_to_pooled < 0.02
+
+
+def test_one_round_is_repaired_alike_in_all_that_mix():
+    protocols = [
+        {"kind": kind, "period": 100, "rounds": 1, "privacy": PRIVACY}
+        for kind in ("consensus", "tracking", "push_sum")
+    ]
+    errors = simnet.sweep(SIX | {"steps": 100}, vary={"protocol": protocols}).summary.error
+    assert errors.tolist() == pytest.approx([errors[0]] * 3)
+
+
+def test_readings_that_are_in_several_samples_are_refused():
+    columns = {"site": [*"ab"] * 9, "t": np.arange(18) // 2, "u": np.arange(18) % 5}
+    path = write_table("t.csv", columns | {"y": np.arange(18) % 7})
+    table = {"kind": "table", "path": path, "agent": "site", "time": "t", "response": "y"}
+    for data in [table | {"features": ["u"], "lags": {"y": [1]}}, SIX["data"] | {"delay_line": 1}]:
+        protocol = {"kind": "tree", "privacy": PRIVACY}
+        scenario = small(graph={"kind": "path", "agents": 2}, data=data, protocol=protocol)
+        assert "a reading into several" in refusal(scenario)

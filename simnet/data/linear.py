@@ -118,7 +118,7 @@ class System(GaussianData):
 class LinearSource(SyntheticSource):
     def __init__(self, data: GaussianData, theta: Array, agents: int, seed: int) -> None:
         super().__init__(data, np.ascontiguousarray(theta, float), agents, seed)
-        self.data, self.drifts = data, data.drift > 0
+        self.data, self.drifts, self.reuses_readings = data, data.drift > 0, data.delay_line
         with under("sigma_noise"):
             self.sigma_noise = noise = ProfileValues.by_agent(data.sigma_noise, agents)
             if noise.low < 0:

@@ -59,6 +59,8 @@ class Source(ABC):
     drifts = False
     #: If Θ is a random walk: the variance of an entry's step, over that of the noise.
     wander = 0.0
+    #: Whether one reading is part of several samples.
+    reuses_readings = False
     #: Whether no estimate can be expected to beat the pooled baseline.
     pooling_is_best = True
     #: In words: how the data depart from what the guarantees assume, though they have `limits`.

@@ -42,11 +42,11 @@ def noise_scales(outputs: int, features: int) -> Array:
     return np.where((row < column) & (column < features), math.sqrt(0.5), 1)[:, None, None]
 
 
-def repaired(sums: Sums, variance: float) -> Array:
+def repaired(sums: Sums, variance: Array) -> Array:
     """α β⁻¹, with β's eigenvalues raised to √(2nv), which noise of the variance v can reach."""
     beta = sums.beta
     values, vectors = np.linalg.eigh(batch_first(np.where(np.isfinite(beta), beta, 0)))
-    values = np.maximum(values, math.sqrt(2 * sums.features * variance))
+    values = np.maximum(values, np.sqrt(2 * sums.features * variance)[..., None])
     return product(
         sums.alpha, batch_last(vectors / values[..., None, :] @ vectors.swapaxes(-1, -2))
     )

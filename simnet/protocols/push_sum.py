@@ -31,6 +31,8 @@ class PushSum(Private):
         diagonal = positions(agent.outputs, agent.features).diagonal()
         memory = self.memory(agent)
         share = 1 / (agent.out_degree + 1)
+        # Without W, this is a guess at how many agents' sums a phase combines.
+        reached = np.minimum(1 + self.rounds * agent.out_degree, agent.network_size)
         for step in self.phases(agent.steps):
             own = yield from memory.until(step)
             state = usable = own.packed
@@ -46,4 +48,4 @@ class PushSum(Private):
                 state += agent.sum_over_links(growth)
                 has_mass = np.abs(state[diagonal]).sum(axis=0) >= faintest
                 usable = state if has_mass.all() else where(has_mass, state, usable)
-            memory.publish(own.like(usable), lambda: 1 / agent.network_size)
+            memory.publish(own.like(usable), lambda: 1 / reached)

@@ -1,3 +1,5 @@
+from functools import partial
+
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
 from simnet.agent.protocol import Situation
@@ -27,11 +29,15 @@ class Tracking(Private, Combining):
     def run(self, agent: Agent) -> Process:
         memory = self.memory(agent)
         mixed = counted = Sums.zeros(agent.outputs, agent.features, agent.batch)
-        for step in self.phases(agent.steps):
+        for phase, step in enumerate(self.phases(agent.steps), 1):
             own = yield from memory.until(step)
             updated, counted = memory.fading * (mixed - counted) + own, own
             mixed = yield from agent.mix(updated, self.rounds, self.codec, rule=self.rule)
-            memory.publish(mixed, lambda: 1 / agent.network_size)
+            memory.publish(mixed, partial(self._squares, agent, phase))
+
+    def _squares(self, agent: Agent, phases: int) -> float:
+        """Σw² of a typical increment, which has been through about half of the phases."""
+        return agent.spread(self.rounds << max(0, phases.bit_length() - 2)).squares
 
     def check(self, situation: Situation) -> None:
         super().check(situation)

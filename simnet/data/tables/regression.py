@@ -75,7 +75,7 @@ class Regression:
         steps = (
             None if self._times is None else timing.steps_at(self._times[fitted], self._step_time)
         )
-        return TableSource(
+        source = TableSource(
             Part([column[fitted] for column in columns], owner[fitted], len(agents)),
             None if held is None else Part([c[held] for c in columns], owner[held], len(agents)),
             steps,
@@ -85,6 +85,8 @@ class Regression:
             len(sites) if table.site_effects else 1,
             self._notes,
         )
+        source.reuses_readings = bool(table.lags)
+        return source
 
     def _keep(self, rows: Array) -> None:
         self._columns = {name: column[rows] for name, column in self._columns.items()}

@@ -81,14 +81,14 @@ class Memory:
         )
         return self._sums
 
-    def estimate(self, combined: Sums, squares: Callable[[], float]) -> Sums | Array:
+    def estimate(self, combined: Sums, squares: Callable[[], Array | float]) -> Sums | Array:
         """What to publish of a weighted sum of the agents' sums. `squares` gives Σw²."""
         return combined
 
     def centre_on(self, estimate: Sums | Array, where: Array | bool = True) -> None:
         """Takes note of an estimate that rests only on what was sent."""
 
-    def publish(self, combined: Sums, squares: Callable[[], float]) -> None:
+    def publish(self, combined: Sums, squares: Callable[[], Array | float]) -> None:
         self._agent.publish(estimate := self.estimate(combined, squares))
         self.centre_on(estimate)
 

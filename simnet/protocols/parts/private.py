@@ -17,6 +17,7 @@ from simnet.estimation.privacy import clipped, noise_multiplier, noise_scales, r
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.memory import Forgetful, Memory
 from simnet.schema.base import Array, Number, Section
+from simnet.schema.errors import InputError
 
 _Bound = Annotated[Number, Field(ge=1e-30, le=1e30)]
 
@@ -34,6 +35,14 @@ class Privacy(Section):
     def sigma(self) -> float:
         return noise_multiplier(self.epsilon, self.delta) * sensitivity(self.x_bound, self.y_bound)
 
+    def weight(self, samples: Array) -> Array:
+        """Of an increment of so many samples: its signal over its variance, N / (N v + σ²).
+
+        So it grows with N where the noise rules, and is even where that is slight. A sample's
+        variance v is guessed from bounds of three standard deviations.
+        """
+        return np.asarray(samples / (samples + (9 * self.sigma / self.x_bound / self.y_bound) ** 2))
+
 
 class Private(Forgetful):
     """A protocol that sends only what its `memory` gives, and so can keep it private."""
@@ -49,6 +58,12 @@ class Private(Forgetful):
         needs = super().needs()
         return needs._replace(random=True) if self.privacy else needs
 
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
+        if self.privacy and situation.model.source.reuses_readings:
+            problem = "protects one sample, but lags and delay lines put a reading into several."
+            raise InputError(f"{problem} Remove them.", "privacy")
+
     def obstacles_to_sums(self, situation: Situation, codec: Codec) -> Iterator[str]:
         yield from situation.obstacles_to_bounds(codec, self.forgetting)
         if self.privacy:
@@ -60,16 +75,17 @@ class PrivateMemory(Memory):
 
     A sample is in one such increment, so further phases and rounds cost no ε. With `centre`, y
     gives way to the residual y − Θ̄x about the latest private estimate, which a smaller bound
-    covers. Its noisy sums (r, β) give α = r + Θ̄β. All increments have the same noise, so each is
-    weighted by its length.
+    covers. Its noisy sums (r, β) give α = r + Θ̄β.
     """
 
     def __init__(self, agent: Agent, forgetting: float, privacy: Privacy) -> None:
         super().__init__(agent, forgetting)
         self._privacy, self._forgetting = privacy, forgetting
         self._centre = np.zeros((*agent.model.shape, *agent.batch))
-        #: Of the noise in one's own sums, and the length of the first increment.
-        self._variance, self._unit = 0.0, 0
+        #: One's samples so far, and the variance of the noise in one's sums.
+        self._count, self._variance = np.zeros((2, *agent.batch))
+        #: One who has few samples still hears the others' noise: that of a full first increment.
+        self._least = 0.0
 
     def until(self, step: int) -> Wait[Sums]:
         agent, sigma = self._agent, self._privacy.sigma
@@ -82,10 +98,11 @@ class PrivateMemory(Memory):
         noise = noise_scales(*agent.model.shape) * agent.rng.standard_normal(new.packed.shape)
         released = self._sums.like(new.packed + sigma * noise)
         increment = Sums.of(released.alpha + product(self._centre, released.beta), released.beta)
-        self._unit = self._unit or length
-        self.fading, weight = self._forgetting**length, length / self._unit
+        count, self._count = agent.sample_count() - self._count, agent.sample_count()
+        self.fading, weight = self._forgetting**length, self._privacy.weight(count)
         self._sums = self.fading * self._sums + weight * increment
         self._variance = self.fading**2 * self._variance + (weight * sigma) ** 2
+        self._least = self._least or float(self._privacy.weight(np.array(length)) * sigma) ** 2
         return self._sums
 
     def _clipped(self, samples: Samples) -> Samples:
@@ -96,8 +113,10 @@ class PrivateMemory(Memory):
         rows = clipped(rows, features, privacy.x_bound, privacy.y_bound)
         return Samples(rows, features, None, None, samples.drawing, samples.row_steps)
 
-    def estimate(self, combined: Sums, squares: Callable[[], float]) -> Array:
-        return repaired(combined, self._variance * squares())
+    def estimate(self, combined: Sums, squares: Callable[[], Array | float]) -> Array:
+        variance = np.maximum(self._variance, self._least) * squares()
+        at_root = combined.packed.shape[1] < len(variance)
+        return repaired(combined, self._agent.at_root(variance) if at_root else variance)
 
     def centre_on(self, estimate: Sums | Array, where: Array | bool = True) -> None:
         if self._privacy.centre and isinstance(estimate, np.ndarray):
