@@ -291,6 +291,26 @@ def growth():
     yield "replicates", ring(10_000, 1000, 6, 2, 2), ring(1000, 1000, 6, 2, 2)
 
 
+def parts():
+    """Each against the plain run."""
+    graph = {"kind": "small_world", "agents": 20, "degree": 6, "rewire": 0}
+    plain = ring(500, 2000, 20, 3, 1, 50, 5, graph=graph)
+    sums, lms = plain["protocol"], {"kind": "diffusion_lms", "period": 50, "rounds": 5}
+    privacy = {"epsilon": 1, "delta": 1e-5, "x_bound": 3, "y_bound": 3}
+    moving = {"kind": "waypoint", "radius": 0.5, "speed": [0.01, 0.03]}
+    changes = {
+        "stuck sensor": {"faults": [{"agent": 0, "stuck": 0}]},
+        **{lie: {"faults": [{"agent": 0, "lies": lie}]} for lie in ("flip", "noise", "little")},
+        **{rule: {"protocol": sums | {"rule": rule}} for rule in ("clipped", "ios", "fit")},
+        "trimmed": {"protocol": lms | {"rule": "trimmed"}},
+        "privacy": {"protocol": sums | {"privacy": privacy}},
+        "random links": {"graph": graph | {"changes": {"kind": "random", "up": 0.5}}},
+        "waypoint": {"graph": graph | {"changes": moving}},
+    }
+    for name, change in changes.items():
+        yield name, plain | change, plain | {"protocol": lms if name == "trimmed" else sums}
+
+
 def in_parallel():
     """Timed by the wall clock, against one worker."""
     yield "two workers, 20,000 replicates", ring6(replicates=20_000)

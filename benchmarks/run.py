@@ -113,6 +113,12 @@ def main():
                 f"{peak:,.0f}",
                 f"a tenth: {small:.2f} s and {less:,.0f} MB; **{large / small:.1f}** times as long",
             )
+        for name, *scenarios in (each for each in rows.parts() if wanted(f"part: {each[0]}")):
+            (ours, peak), (plain, _) = (
+                measure(commands(rows.Row(name, each, []))[0]) for each in scenarios
+            )
+            ratio = f"the plain run {plain:.2f}; **{ours / plain:.1f}** times as long"
+            line(f"part: {name}", f"{ours:.2f}", "", f"{peak:,.0f}", ratio)
         for name, scenario in (each for each in rows.in_parallel() if wanted(each[0])):
             row = rows.Row(name, scenario, [], "sweep")
             (two, _), (one, peak) = (measure(commands(row, jobs)[0], wall=True) for jobs in (2, 1))
