@@ -37,7 +37,8 @@ def examples():
     save(ring.figures["error_vs_bytes"], "ring6")
     save(ring.figures["heatmap"], "ring6_heatmap")
     save(simnet.run(SCENARIOS / "ring6.yaml").figures["error_vs_time"], "ring6_bounds")
-    for name in ("loss", "radios", "floor", "variants", "bits", "drift", "diffusion", "target"):
+    names = "loss radios floor variants bits drift diffusion target liars privacy moving"
+    for name in names.split():
         save(next(iter(simnet.sweep(SCENARIOS / f"{name}.yaml").figures.values())), name)
     save(simnet.run(SCENARIOS / "hospitals.yaml").figures["forest"], "hospitals")
     crowded = {
