@@ -142,3 +142,19 @@ def test_deliveries_are_replayed_as_the_mean_of_both_directions():
 )
 def test_a_trace_that_does_not_fit_is_refused(text, cause):
     assert cause in refusal(traced(text))
+
+
+@both_engines
+def test_moving_agents_keep_the_networks_total(engine):
+    protocol = {"kind": "consensus", "period": 20, "rounds": 150}
+    scenario = changing(WAYPOINT | {"radius": 2}, "star", protocol=protocol, replicates=1)
+    assert final(scenario, engine=engine).distance_to_pooled < 1e-9
+    rows = simnet.run(changing(WAYPOINT, "complete", protocol=Cosine(rounds=3)), engine=engine)
+    assert rows.replicates.total.abs().max() < 1e-12
+
+
+def test_nothing_is_said_of_weights_or_traffic_that_only_the_run_knows():
+    checked = simnet.check(changing(WAYPOINT))
+    assert checked.traffic is None and checked.rho is None
+    assert "weights" not in simnet.run(changing(WAYPOINT)).tables
+    assert "Remove weights" in refusal(changing(WAYPOINT, weights="max_degree"))

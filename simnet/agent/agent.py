@@ -103,7 +103,7 @@ class Agent:
         #: Whether every message is what its sender's protocol made it.
         self.trusting = self._liars is None
         self._changing = None
-        if (changes := network.changes) and network.open_changes:
+        if network.open_changes:
             topology, own = network.topology, stream.replicates[replicates]
             links = (
                 topology.links_out[agents.start]
@@ -111,7 +111,7 @@ class Agent:
                 else np.arange(topology.links)
             )
             exist = network.open_changes(links, world.seed, own)
-            self._changing = Changing(self, changes, exist, world.step_time)
+            self._changing = Changing(self, exist, world.step_time, network.degree_bytes)
 
     def live(self) -> Process:
         """The protocol's whole run."""
@@ -339,15 +339,15 @@ class Agent:
         numbers = self._liars.told(layout, numbers) if self._liars else numbers
         changing, carried = self._changing, layout
         if changing:
-            carried, numbers = changing.with_degree(layout, numbers)
+            carried, numbers = changing.next_round(layout, numbers)
         for hop in self._transport.open(route, carried, talks is not None or bool(changing)):
             on_links = None if talks is None else hop.of_senders(talks)
             if changing:
-                on_links = changing.links() & (True if on_links is None else on_links)
+                on_links = changing.links & (True if on_links is None else on_links)
             if heard := (yield from self._transport.carry(hop, hop.of_senders(numbers), on_links)):
                 arrived = self._all_arrived if heard.arrived is None else heard.arrived
                 numbers = _or_zero(heard)
-                numbers = changing.without_degree(numbers, arrived) if changing else numbers
+                numbers = changing.without_degree(numbers) if changing else numbers
                 if self._liars:
                     self._liars.overhear(numbers, arrived)
                 return numbers, arrived

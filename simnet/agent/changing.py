@@ -6,48 +6,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from simnet.agent.message import Layout
-from simnet.network.changes.changes import Changes, Existence
+from simnet.network.changes.changes import Existence
 from simnet.schema.base import Array
 
 if TYPE_CHECKING:
     from simnet.agent.agent import Agent
 
-#: A degree is announced in one byte.
-_LARGEST_DEGREE = 255
-
 
 class Changing:
-    """`exist` is for one's outgoing links."""
+    """`exist` is for one's outgoing links. With `degree_bytes`, weights are found as it goes."""
 
-    def __init__(self, agent: "Agent", changes: Changes, exist: Existence, step_time: int) -> None:
+    def __init__(self, agent: "Agent", exist: Existence, step_time: int, degree_bytes: int) -> None:
         self._agent, self._exist, self._step_time = agent, exist, step_time
-        self._announces, self._step, self._turn = changes.announces_degrees, 0, 0
-        #: How many were heard in the last round.
-        self._degree = np.zeros(agent.batch)
+        self._degree_bytes, self._step, self._turn = degree_bytes, 0, 0
 
-    def links(self) -> Array:
-        """Those that exist in the next round."""
+    def next_round(self, layout: Layout, numbers: Array) -> tuple[Layout, Array]:
+        """Sets the `links` that exist, and adds their number to the message."""
         self._turn = self._turn + 1 if self._step == self._agent.step else 0
         self._step = self._agent.step
-        return self._exist(self._step * self._step_time, self._turn)
-
-    def with_degree(self, layout: Layout, numbers: Array) -> tuple[Layout, Array]:
-        if not self._announces:
+        self.links = self._exist(self._step * self._step_time, self._turn)
+        if not self._degree_bytes:
             return layout, numbers
-        longer = copy(layout)
-        longer.count, longer.size = layout.count + 1, layout.size + 1
+        self._degree, longer = self._agent.sum_over_links(1.0 * self.links), copy(layout)
+        longer.count, longer.size = layout.count + 1, layout.size + self._degree_bytes
         return longer, np.concatenate([numbers, self._degree[None]])
 
-    def without_degree(self, heard: Array, arrived: Array) -> Array:
-        """Sets W_ij = 1 / (1 + max(both announced degrees, the number heard now)).
-
-        The last term keeps one's own weight positive when the degrees are out of date.
-        """
-        if not self._announces:
+    def without_degree(self, heard: Array) -> Array:
+        """Sets Metropolis weights. Degrees from an earlier round would lose the network's total."""
+        if not self._degree_bytes:
             return heard
-        agent = self._agent
-        now = agent.sum_over_links(1.0 * arrived)
-        own = agent.on_links(np.maximum(self._degree, now))
-        agent.link_weights = 1 / (1 + np.maximum(own, heard[-1]))
-        self._degree = np.minimum(now, _LARGEST_DEGREE) + np.zeros(agent.batch)
+        own = self._agent.on_links(self._degree)
+        self._agent.link_weights = 1 / (1 + np.maximum(own, heard[-1]))
         return heard[:-1]

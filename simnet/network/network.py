@@ -51,6 +51,12 @@ class Network:
             + remedy * medium.contended
         )
 
+    @cached_property
+    def degree_bytes(self) -> int:
+        """What a message spends to announce its sender's degree; 0 if W is fixed, or unused."""
+        announces = self.changes and self.changes.announces_degrees and self._weights
+        return (int(self.topology.out_degree.max()).bit_length() + 7) // 8 if announces else 0
+
     @property
     def weights(self) -> Weights:
         if self._weights is None:

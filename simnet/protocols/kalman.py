@@ -102,7 +102,7 @@ class Kalman(Scheduled, Combining):
         self.check_rule(situation)
         if self.send != "sums" and self.rule != MEAN:
             raise InputError(f"must be sums for the rule {self.rule.kind}.", "send")
-        if self.send != "sums" and network.changes and network.changes.announces_degrees:
+        if self.send != "sums" and network.degree_bytes:
             raise InputError("must be sums where the weights are not known in advance.", "send")
         if network.weights.has_negative:
             problem = (

@@ -56,10 +56,10 @@ def check(
     except InputError:
         cell = cells[0]  # The sweep supplies a key that the scenario lacks.
     topology, protocol = cell.network.topology, cell.scenario.protocol
-    rho = None if protocol.one_way else cell.network.weights.rho
+    rho = None if protocol.one_way or cell.network.changes else cell.network.weights.rho
     lines = [*_describe(cell, rho), f"cells     {len(cells):,} × {cell.replicates:,} replicates"]
     traffic = None
-    if not protocol.in_step:
+    if not protocol.in_step or cell.network.changes:
         lines.append("traffic   depends on the run")
     else:
         expected = forecast(cell.world, cell.network, protocol)
@@ -95,6 +95,7 @@ def _describe(cell: Cell, rho: Interval | None) -> Iterator[str]:
         f"{(topology.links - one_way) // 2:,} edges"
         + (f" and {one_way:,} one-way links" if one_way else "")
         + f", degree {topology.out_degree.min()} to {topology.out_degree.max()}"
+        + ", as candidates that come and go" * bool(cell.network.changes)
     )
     if rho:
         rule = scenario.weights if isinstance(scenario.weights, str) else "given"

@@ -225,7 +225,7 @@ def _cell_tables(cell: Cell, outcome: Outcome, error_q95: float) -> dict[str, Co
     if cell.number == 0 or topology.links <= 1000:
         ends = {"sender": names[topology.sender], "receiver": names[topology.receiver]}
         tables["links"] = {**ends, "bytes": outcome.by_link["bytes"] / count}
-        if _uses_weights(cell.scenario.protocol):
+        if _uses_weights(cell.scenario.protocol) and not cell.network.degree_bytes:
             weights = cell.network.weights
             tables["weights"] = {end: np.append(each, names) for end, each in ends.items()}
             tables["weights"]["weight"] = np.append(weights.on_links, weights.own)

@@ -45,3 +45,6 @@ class Combining(Protocol):
                 f"{few:,} of {len(degrees):,} agents have no more than {2 * self.rule.tolerate} "
                 f"neighbours, which is too few for {self.rule.kind} to outvote liars."
             )
+        elif isinstance(self.rule, Robust) and situation.network.changes:
+            most = 2 * self.rule.tolerate
+            yield f"While an agent has no more than {most} links, {self.rule.kind} cannot outvote liars."
