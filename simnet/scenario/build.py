@@ -73,7 +73,7 @@ def _check_changes(scenario: Scenario) -> None:
     if isinstance(protocol, Rooted) or not protocol.in_step:
         raise InputError(f"{protocol.kind} needs links that stay. Use consensus or tracking.")
     changes = scenario.graph.changes
-    if changes and changes.announces_degrees and scenario.weights != "metropolis":
+    if changes and changes.announces_degrees and str(scenario.weights) != "metropolis":
         raise InputError(f"{changes.kind} finds Metropolis weights as it goes. Remove weights.")
     if link.broadcast or link.medium.kind != "dedicated" or link.spends_energy:
         raise InputError("need dedicated links, with no broadcast or radio. Use faults instead.")

@@ -47,4 +47,4 @@ class Combining(Protocol):
             )
         elif isinstance(self.rule, Robust) and situation.network.changes:
             most = 2 * self.rule.tolerate
-            yield f"While an agent has no more than {most} links, {self.rule.kind} cannot outvote liars."
+            yield f"An agent cannot outvote liars while it has no more than {most} links."
