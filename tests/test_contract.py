@@ -227,3 +227,10 @@ def test_a_scenario_file_never_runs_code():
     Path("s.yaml").write_text("graph: !!python/object/apply:os.mkdir [ran]\n")
     assert command("check", "s.yaml").returncode == 2
     assert not Path("ran").exists()
+
+
+def test_a_default_may_be_written_as_in_a_scenario():
+    class Short(Branching):
+        codec: simnet.Codec = "float32"
+
+    assert Short().codec.size(3) == 12

@@ -180,3 +180,9 @@ def test_both_formats_give_a_finding_and_overlay():
     done = command("plot", FORMATS / "1", "--y", "average_error", "--out", "out")
     assert done.returncode
     assert "these results have no average_error" in done.stderr
+
+
+def test_a_period_that_wins_by_dividing_the_stop_is_no_reason_to_go_smaller():
+    results = simnet.sweep(small(steps=80, replicates=200), zeta=[5, 30, 50], stop=[80])
+    assert "a larger ζ that divides S" in results.finding
+    assert "smallest ζ" not in results.finding

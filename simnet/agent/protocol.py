@@ -5,9 +5,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from simnet.agent.codecs import Codec
 from simnet.agent.transport import Process
@@ -95,6 +95,17 @@ class Protocol(Kind):
     reads_sums: ClassVar[bool] = True
     #: The values that `tune` may give to its keys, beside those that its base classes declare.
     tunable: ClassVar[dict[str, Values]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_default_codecs(cls, given: Any) -> Any:
+        """So that one may be written as in a scenario: `codec: Codec = "float32"`."""
+        written = {
+            name: field.default
+            for name, field in cls.model_fields.items()
+            if field.annotation is Codec and isinstance(field.default, str | dict)
+        }
+        return written | given if written and isinstance(given, dict) else given
 
     @classmethod
     def tunable_for(cls, model: Model) -> dict[str, Values]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.engine.metrics import AVERAGE
+from simnet.engine.metrics import AVERAGE, METRICS
 from simnet.report.choose import ROUNDING, View, best_row, comparable
 from simnet.report.labels import key_label, price
 from simnet.report.paired import beyond_noise
@@ -112,6 +112,11 @@ def _promising(record: Record, row: int, inner: int) -> bool:
     return bool(not spent and affordable and (1 + _WORTHWHILE) * metric[row] < metric[inner])
 
 
+def _only_ends_later(record: Record, row: int, other: int) -> bool:
+    is_final = record.view.metric in METRICS
+    return is_final and record.value("last_phase", row) > record.value("last_phase", other)
+
+
 def _edges(record: Record, row: int) -> Iterator[str]:
     """Only the protocol's keys are the user's to choose; the others describe the problem."""
     if "tried" in record.tables or not record.value("bytes", row):
@@ -130,7 +135,9 @@ def _edges(record: Record, row: int) -> Iterator[str]:
         inner = others[np.argmin(np.abs(values[others] - values[row]))]
         smallest = least < values[row] < values[others].min()
         largest = values[others].max() < values[row] < most
-        if (smallest or largest) and _promising(record, row, inner):
+        if smallest and key == "protocol.period" and _only_ends_later(record, row, inner):
+            yield "Its last phase is later; a larger ζ that divides S may do as well for less."
+        elif (smallest or largest) and _promising(record, row, inner):
             edges.append(f"{'smallest' if smallest else 'largest'} {key_label(key)}")
     if edges:
         yield f"It lies on the edge of the grid ({', '.join(edges)}); simnet tune searches further."

@@ -219,7 +219,7 @@ def _target(record: Record, row: int) -> Iterator[str]:
 def _battery(record: Record, row: int) -> Iterator[str]:
     if not np.isnan(days := record.value("battery_days", row)):
         life = "over ten years" if days > _TEN_YEARS else f"{number(float(f'{days:.3g}'))} days"
-        yield f"At this rate the first battery lasts {life}."
+        yield f"If this run repeats, the first battery lasts {life}."
 
 
 def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:

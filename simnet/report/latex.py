@@ -27,7 +27,7 @@ def _entry(value: Any, digits: int) -> str:
         return "" if value is None else str(value).translate(_ESCAPES)
     if not math.isfinite(value := float(value)):
         return "--" if math.isnan(value) else r"$\infty$"
-    if 10**digits <= abs(value) < 1e15 or 1000 <= abs(value) == round(abs(value)) < 1e15:
+    if min(10**digits, 1000) <= abs(value) < 1e15:
         return f"${value:,.0f}$".replace(",", "{,}")
     mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
     return f"${_scientific(mantissa, int(exponent)) if exponent else mantissa}$"
