@@ -82,7 +82,6 @@ class Consensus(Private, Combining):
         super().check(situation)
         if self.chebyshev and not situation.reliable:
             raise InputError(f"needs {situation.network.reliable_links}. Remove it.", "chebyshev")
-        self.check_rule(situation)
         if self.chebyshev and self.rule != MEAN:
             raise InputError("speeds up only the rule mean. Remove it.", "chebyshev")
         if self.blend and self.privacy:

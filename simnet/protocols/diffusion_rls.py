@@ -93,7 +93,6 @@ class DiffusionRls(Forgetful, Combining):
 
     def check(self, situation: Situation) -> None:
         super().check(situation)
-        self.check_rule(situation)
         if self.share_measurements and self.rule != MEAN:
             raise InputError(
                 "takes in measurements that no rule judges. Remove it.", "share_measurements"

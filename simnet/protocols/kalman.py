@@ -99,7 +99,7 @@ class Kalman(Scheduled, Combining):
             )
         if self.send == "differences" and not situation.reliable:
             raise InputError(f"differences need {network.reliable_links}. Use estimates.", "send")
-        self.check_rule(situation)
+        super().check(situation)
         if self.send != "sums" and self.rule != MEAN:
             raise InputError(f"must be sums for the rule {self.rule.kind}.", "send")
         if self.send != "sums" and network.degree_bytes:

@@ -2,7 +2,6 @@ from functools import partial
 
 from simnet.agent.agent import Agent
 from simnet.agent.codecs import FLOAT64, Codec
-from simnet.agent.protocol import Situation
 from simnet.agent.transport import Process
 from simnet.estimation.sums import Sums
 from simnet.protocols.parts.combining import Combining
@@ -38,7 +37,3 @@ class Tracking(Private, Combining):
     def _squares(self, agent: Agent, phases: int) -> float:
         """Σw² of a typical increment, which has been through about half of the phases."""
         return agent.spread(self.rounds << max(0, phases.bit_length() - 2)).squares
-
-    def check(self, situation: Situation) -> None:
-        super().check(situation)
-        self.check_rule(situation)

@@ -27,7 +27,8 @@ class Combining(Protocol):
             and (rule.for_sums if cls.mixes_sums else rule.for_estimates)
         ]
 
-    def check_rule(self, situation: Situation) -> None:
+    def check(self, situation: Situation) -> None:
+        super().check(situation)
         rule, weights = self.rule, situation.network.weights
         if self.mixes_sums and not rule.for_sums:
             problem = f"{rule.kind} can leave β indefinite, and {self.kind} mixes sums."

@@ -68,7 +68,6 @@ class StochasticGradient(Scheduled, Combining):
 
     def check(self, situation: Situation) -> None:
         super().check(situation)
-        self.check_rule(situation)
         agents = situation.network.topology.agents
         if isinstance(self.step_size, list) and len(self.step_size) != agents:
             raise InputError(
