@@ -186,6 +186,11 @@ class Protocol(Kind):
         phases = self.phases(steps)
         return len(phases) if isinstance(phases, Sized) else sum(1 for _ in phases)
 
+    def step_of_last_phase(self, steps: int) -> int:
+        """0 if there is none."""
+        phases = self.phases(steps)
+        return max(phases[-1:] if isinstance(phases, range) else phases, default=0)
+
     @abstractmethod
     def run(self, agent: "Agent") -> Process: ...
 

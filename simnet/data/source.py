@@ -76,6 +76,11 @@ class Source(ABC):
     def open(self, replicates: range) -> Reader:
         """Start reading. A replicate's samples must not depend on how the reading is divided."""
 
+    @property
+    def runs_out_at(self) -> Array | None:
+        """Each agent's last step with a sample, unless samples go on for ever."""
+        return self.rows if self.last_steps is None else self.last_steps
+
     def truth_in(self, replicates: range) -> Array:
         """Θ before the first step, (l, n, agents or 1, replicates or 1)."""
         return self.theta[..., None, None].copy()

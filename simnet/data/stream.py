@@ -138,7 +138,7 @@ class Stream:
         self._first_theta = source.theta.copy()
         self._read, self._awake = source.open(replicates), awake
         self._record_every = record_every
-        last_steps = source.rows if source.last_steps is None else source.last_steps
+        last_steps = source.runs_out_at
         self._last_steps = np.full(agents, steps).clip(
             0, steps if last_steps is None else last_steps
         )

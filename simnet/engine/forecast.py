@@ -103,8 +103,7 @@ def _with_few_samples(world: World, network: Network, protocol: Protocol) -> tup
         # A second phase that is due at once shows how fast phases can follow each other.
         step_time = 1 if not network.has_deadlines else world.step_time
         if network.table.in_windows:  # A radio's guard time follows the gap, so that is the mean.
-            phases = protocol.phases(world.steps)
-            last = max(phases[-1:] if isinstance(phases, range) else phases)
+            last = protocol.step_of_last_phase(world.steps)
             step_time = last * world.step_time // protocol.phase_count(world.steps)
         world = world.cut_to(count, step_time)
         return world, protocol.model_copy(update=at_once)

@@ -110,16 +110,17 @@ class Builder:
             source, needs = model.source, protocol.needs()
         with under("faults"):
             given, faults_key = scenario.faults, ("faults", keys["faults"], topology_key)
-            cuts, misbehaves = ([f for f in given if f.misbehaves is x] for x in (False, True))
-            cut = cuts or scenario.graph.changes  # Either way, agents cannot count on a message.
+            misbehaves = [fault.misbehaves for fault in given]
+            # With an outage or a change, agents cannot count on a message.
+            cut = not all(misbehaves) or scenario.graph.changes
             faults = self._once(faults_key, lambda: FaultPlan(given, topology) if cut else None)
             misconduct = self._once(
                 ("misconduct", faults_key),
-                lambda: Misconduct(given, topology) if misbehaves else None,
+                lambda: Misconduct(given, topology) if any(misbehaves) else None,
             )
             if misconduct:
                 _check_misconduct(misconduct, model, protocol)
-        last_steps = source.rows if source.last_steps is None else source.last_steps
+        last_steps = source.runs_out_at
         steps = scenario.steps or (None if last_steps is None else int(last_steps.max()))
         if steps is None:
             raise InputError("is missing. Say how many samples each agent draws.", "steps")

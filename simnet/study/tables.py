@@ -249,8 +249,7 @@ def _last_phase(protocol: Protocol, steps: int) -> int | None:
     by_data = protocol.certified_target() or getattr(protocol, "trigger", None)
     if by_data or not protocol.in_step or not isinstance(protocol, Scheduled):
         return None
-    phases = protocol.phases(steps)
-    return max(phases[-1:] if isinstance(phases, range) else phases, default=0)
+    return protocol.step_of_last_phase(steps)
 
 
 def _uses_weights(protocol: Protocol) -> bool:
