@@ -6,6 +6,7 @@ or None, which takes no bytes.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -89,7 +90,7 @@ class Layout:
         counts = [rows.stop - rows.start for rows, _, _ in self._fields]
         return np.repeat(self._filtered, counts)[:, None, None]
 
-    @property
+    @cached_property
     def estimate_rows(self) -> Array:
         """All numbers but those of a β."""
         rows = np.ones((self.count, 1, 1), bool)

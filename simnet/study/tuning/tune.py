@@ -94,13 +94,12 @@ def tune(
     entrants = Entrants(document, cell, kinds_of(names, document, plugins), chosen, view.metric)
     if entrants.refusals and (names or not entrants.spaces):
         raise entrants.refusals[0]
+    kinds = [space.kind.kind for space in entrants.spaces]
     if entrants.refusals and (
         entrants.is_private or cell.network.misconduct or cell.network.changes
     ):
-        names = [space.kind.kind for space in entrants.spaces]
-        set_aside.append(f"Only {listed(names, 20)} can run in this scenario, and were compared.")
+        set_aside.append(f"Only {listed(kinds, 20)} can run in this scenario, and were compared.")
     entrants.check_cost(view.cost, cell.replicates, run)
-    kinds = [space.kind.kind for space in entrants.spaces]
     question = digest(identity(cell), cell.replicates, repr(view), kinds, cell.keys.of(chosen))
     if run.out not in (None, DEFAULT_FOLDER) and not run.force:
         refuse_unless_free(Path(run.out or ""), question, run.say)
