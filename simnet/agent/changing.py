@@ -10,13 +10,15 @@ from simnet.network.changes.changes import Existence
 from simnet.schema.base import Array
 
 if TYPE_CHECKING:
-    from simnet.agent.agent import Agent
+    from simnet.agent.neighbours import WithNeighbours
 
 
 class Changing:
     """`exist` is for one's outgoing links. With `degree_bytes`, weights are found as it goes."""
 
-    def __init__(self, agent: "Agent", exist: Existence, step_time: int, degree_bytes: int) -> None:
+    def __init__(
+        self, agent: "WithNeighbours", exist: Existence, step_time: int, degree_bytes: int
+    ) -> None:
         self._agent, self._exist, self._step_time = agent, exist, step_time
         self._degree_bytes, self._step, self._turn = degree_bytes, 0, 0
 

@@ -11,13 +11,15 @@ from simnet.network.misconduct import Misconduct
 from simnet.schema.base import Array
 
 if TYPE_CHECKING:
-    from simnet.agent.agent import Agent
+    from simnet.agent.neighbours import WithNeighbours
 
 
 class Liars:
     """All agents go through each lie, so that both engines draw the same numbers."""
 
-    def __init__(self, agent: "Agent", plan: Misconduct, chance: Chance, step_time: int) -> None:
+    def __init__(
+        self, agent: "WithNeighbours", plan: Misconduct, chance: Chance, step_time: int
+    ) -> None:
         self._agent, self._plan, self._chance, self._step_time = agent, plan, chance, step_time
         #: By the count of its numbers: the latest message on each link, and where it came.
         self._heard: dict[int, tuple[Array, Array]] = {}
