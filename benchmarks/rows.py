@@ -292,12 +292,23 @@ def growth():
 
 
 def parts():
-    """Each against the plain run."""
+    """Each against the plain run. It writes a file of contacts in the working folder."""
     graph = {"kind": "small_world", "agents": 20, "degree": 6, "rewire": 0}
-    plain = ring(500, 2000, 20, 3, 1, 50, 5, graph=graph)
+    plain = ring(2000, 4000, 20, 3, 1, 50, 5, graph=graph)
     sums, lms = plain["protocol"], {"kind": "diffusion_lms", "period": 50, "rounds": 5}
     privacy = {"epsilon": 1, "delta": 1e-5, "x_bound": 3, "y_bound": 3}
     moving = {"kind": "waypoint", "radius": 0.5, "speed": [0.01, 0.03]}
+    contacts = {"kind": "file", "path": "contacts.csv"}
+    rng = np.random.default_rng(0)
+    Path(contacts["path"]).write_text(
+        "source,target,time,delivery\n"
+        + "".join(
+            f"{i},{(i + step) % 20},{time},{rng.random():.2f}\n"
+            for time in range(0, 4000, 100)
+            for i in range(20)
+            for step in (1, 2, 3)
+        )
+    )
     changes = {
         "stuck sensor": {"faults": [{"agent": 0, "stuck": 0}]},
         **{lie: {"faults": [{"agent": 0, "lies": lie}]} for lie in ("flip", "noise", "little")},
@@ -305,6 +316,7 @@ def parts():
         "trimmed": {"protocol": lms | {"rule": "trimmed"}},
         "privacy": {"protocol": sums | {"privacy": privacy}},
         "random links": {"graph": graph | {"changes": {"kind": "random", "up": 0.5}}},
+        "links from a file": {"graph": graph | {"changes": contacts}},
         "waypoint": {"graph": graph | {"changes": moving}},
     }
     for name, change in changes.items():

@@ -176,3 +176,32 @@ def test_where_is_numpys(mask_shape):
     with compiling():
         np.testing.assert_array_equal(where(mask, one, other), np.where(mask, one, other))
         np.testing.assert_array_equal(where(mask, one[::2]), np.where(mask, one[::2], 0))
+
+
+@pytest.mark.parametrize("loss", [0, 0.2])
+@pytest.mark.parametrize("size", [3, 1e100])
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        *({"kind": "tracking", "rule": rule} for rule in ("clipped", "ios", "fit")),
+        {"kind": "tracking", "rule": {"kind": "fit", "tolerate": 2}},
+        {"kind": "diffusion_lms", "rule": {"kind": "trimmed", "tolerate": 2}},
+        {"kind": "tracking", "privacy": {"epsilon": 9, "delta": 0.1, "x_bound": 2, "y_bound": 3}},
+    ],
+    ids=str,
+)
+def test_rules_and_privacy_give_a_long_job_the_same(protocol, size, loss, monkeypatch):
+    scenario = small(
+        steps=24,
+        replicates=9,
+        graph={"kind": "scale_free", "agents": 9, "attach": 4},
+        data={"kind": "linear", "theta": {"shape": [2, 3]}},
+        link={"loss": loss},
+        faults=[{"agent": 8, "lies": {"kind": "noise", "size": size}}],
+        protocol=protocol | {"period": 8, "rounds": 2},
+    )
+    results = []
+    for limit in (math.inf, -1):
+        monkeypatch.setattr("simnet.study.tasks.WORTH_COMPILING_SECONDS", limit)
+        results.append(simnet.run(scenario, engine="batched", jobs=1))
+    assert_same_results(*results)

@@ -16,6 +16,7 @@ from support import (
 
 import simnet
 from simnet.network.lies import Lie
+from simnet.rules.fit import Fit
 
 LIARS = yaml.safe_load((SCENARIOS / "liars.yaml").read_text("utf-8")) | {"sweep": []}
 COMPLETE = {"kind": "complete", "agents": 5}
@@ -191,3 +192,39 @@ def test_what_cannot_work_is_refused(sections, cause):
 def test_guarantees_decline():
     with pytest.raises(simnet.InputError, match="faulty sensors or lies"):
         simnet.plan(small(faults=[{"agent": 0, "gain": 2}]), target=0.1, check=False)
+
+
+class FitOnce(simnet.Protocol):
+    kind = "fit_once"
+
+    def run(self, agent):
+        own = yield from agent.observe_until(agent.steps)
+        agent.publish((yield from agent.mix(own, rule=Fit())))
+
+
+@both_engines
+def test_fit_drops_the_neighbour_that_its_formula_names(engine):
+    data = {"kind": "linear", "theta": {"shape": [2, 3]}, "theta_spread": 1}
+    data["sigma_x"] = [[1], [0.5], [2], [1], [3]]
+    scenario = small(graph=COMPLETE, data=data, protocol=FitOnce(), replicates=1)
+    rows = samples_of(scenario).values[..., 0].transpose(2, 0, 1)
+    alpha, beta = (part.swapaxes(1, 2) @ rows[..., :3] for part in (rows[..., 3:], rows[..., :3]))
+    inverse, sizes = np.linalg.inv, np.trace(beta, axis1=1, axis2=2)
+    for i, estimate in enumerate(estimates_of(simnet.run(scenario, engine=engine))):
+        a, b = (each * np.minimum(1, 3 * sizes[i] / sizes)[:, None, None] for each in (alpha, beta))
+        gaps = a @ inverse(b) - (a.sum(0) - a) @ inverse(b.sum(0) - b)
+        distances = np.einsum(
+            "jli,jik,jlk->j", gaps, inverse(inverse(b) + inverse(b.sum(0) - b)), gaps
+        )
+        distances[i] = 0
+        kept = distances < distances.max()
+        assert estimate == pytest.approx((a[kept].sum(0) @ inverse(b[kept].sum(0))).ravel())
+
+
+def test_a_lie_changes_none_of_the_protocols_random_numbers():
+    privacy = {"epsilon": 1, "delta": 1e-5, "x_bound": 3, "y_bound": 3}
+    scenario = small(protocol={"kind": "tracking", "period": 5, "privacy": privacy})
+    lies = [{"kind": "noise", "size": 0}, "flip"], [0, 100]
+    faults = [[{"agent": 0, "lies": lie, "from": start}] for lie, start in zip(*lies, strict=True)]
+    errors = simnet.sweep(scenario, vary={"faults": faults}).summary.error
+    assert errors[0] == pytest.approx(errors[1])

@@ -60,7 +60,7 @@ class BaseAgent:
         #: The step last asked for, and the first that the stream must still keep.
         self.wanted_step = self.needs_from = 0
         #: Whether every message is what its sender's protocol made it.
-        self.trusting = not (network.misconduct and network.misconduct.lies)
+        self.trusting = not network.has_liars
 
     # Data.
 

@@ -23,15 +23,24 @@ class Chance:
     Each agent and replicate has a stream, which is read by the step and the number of draws in it.
     """
 
-    def __init__(self, seed: int, replicates: range, transport: Transport) -> None:
-        self._seed, self._replicates, self._transport, self._step = seed, replicates, transport, 0
+    def __init__(
+        self,
+        seed: int,
+        replicates: range,
+        transport: Transport,
+        purpose: Purpose = Purpose.PROTOCOL,
+        agents: Array | None = None,
+    ) -> None:
+        """For all the transport's agents, or for those with these numbers."""
+        self._seed, self._replicates, self._transport = seed, replicates, transport
+        self._purpose, self._agents, self._step = purpose, agents, 0
         self._draws: Array | int = 0
 
     @cached_property
     def _keys(self) -> Array:
         agents, columns = self._transport.part
-        replicates = self._replicates[columns]
-        return stream_keys(self._seed, Purpose.PROTOCOL, agents.stop, replicates)[agents]
+        keys = stream_keys(self._seed, self._purpose, agents.stop, self._replicates[columns])
+        return keys[agents if self._agents is None else self._agents]
 
     def regroup(self) -> None:
         """After a broadcast all read on from one place, whatever the root drew by itself."""

@@ -45,6 +45,11 @@ class Experiment:
         return self.protocol.in_step and not (self.network.random or self.needs.masks)
 
     @property
+    def mixes_by_hops(self) -> bool:
+        """Whether `mix` must carry each message, and can take no shortcut."""
+        return self.needs.judging or self.network.has_liars or bool(self.network.changes)
+
+    @property
     def needs_own_sums(self) -> bool:
         """Unless its features are independent, an agent's sums tell whether it has a fit."""
         limits = self.world.source.limits

@@ -36,9 +36,15 @@ class WithNeighbours(BaseAgent):
         return Incoming(self._network.topology, self._part[0])
 
     @cached_property
-    def _liars(self) -> Liars | None:
-        plan, step_time = self._network.misconduct, self._experiment.world.step_time
-        return Liars(self, plan, self._chance, step_time) if plan and plan.lies else None
+    def _liars(self) -> list[Liars]:
+        world, topology = self._experiment.world, self._network.topology
+        stories = world.misconduct.lies if world.misconduct else []
+        own = ((story, np.intersect1d(agents, self.ids)) for story, agents in stories)
+        return [
+            Liars(story, ids, world, topology, self._stream.replicates, self._transport)
+            for story, ids in own
+            if len(ids)
+        ]
 
     @cached_property
     def _changing(self) -> Changing | None:
@@ -135,7 +141,9 @@ class WithNeighbours(BaseAgent):
                 f"limit is {_MAX_INBOX_BYTES / 1e9:.0f} GB. Use fewer links or features.",
                 "graph",
             )
-        numbers = self._liars.told(layout, numbers) if self._liars else numbers
+        truth, numbers = numbers, numbers.copy() if self._liars else numbers
+        for liars in self._liars:
+            liars.tell(layout, truth, numbers)
         changing, carried = self._changing, layout
         if changing:
             carried, numbers = changing.next_round(layout, numbers)
@@ -147,8 +155,8 @@ class WithNeighbours(BaseAgent):
                 arrived = self.incoming.all_arrived if heard.arrived is None else heard.arrived
                 numbers = or_zero(heard)
                 numbers = changing.without_degree(numbers) if changing else numbers
-                if self._liars:
-                    self._liars.overhear(numbers, arrived)
+                for liars in self._liars:
+                    liars.overhear(numbers, arrived)
                 return numbers, arrived
         return np.empty(
             (layout.count, 0, self.batch[1])

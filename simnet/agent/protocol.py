@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 from pydantic import Field, model_validator
 
 from simnet.agent.codecs import Codec
+from simnet.agent.rules import MEAN, Rule
 from simnet.agent.transport import Process
 from simnet.data.stream import Stream
 from simnet.models.estimator import Estimator
@@ -41,6 +42,8 @@ class Needs(NamedTuple):
     rounds: int
     #: It has a codec that rounds.
     rounding: bool
+    #: It has a rule that looks at each message, as the mean need not.
+    judging: bool
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,7 @@ class Protocol(Kind):
             self.last_round(),
             rounds,
             not all(codec.exact for codec in codecs),
+            any(isinstance(value, Rule) and value != MEAN for value in keys.values()),
         )
 
     def alone(self, model: Model, stream: Stream) -> Estimator:

@@ -28,8 +28,7 @@ class Mean(Rule):
     kind = "mean"
 
     def combine(self, agent: "Agent", own: Array, heard: Array, arrived: Array) -> Array:
-        weights = agent.link_weights * arrived
-        return own + agent.sum_over_links(weights * (heard - agent.on_links(own)))
+        return own + agent.incoming.pull(own, heard, agent.link_weights * arrived)
 
 
 MEAN = Mean()

@@ -29,7 +29,9 @@ class FadingSums:
     def add(self, samples: Samples) -> Array:
         """Returns the samples as they were weighted."""
         ages = samples.ages()[:, None, None, None]
-        faded: Array = samples.held * self.forgetting ** (ages / 2)
+        faded = (
+            samples.held * self.forgetting ** (ages / 2) if self.forgetting < 1 else samples.held
+        )
         self.fading = self._fading_over(int(ages.max(initial=-1)) + 1)
         earlier = self.fading * self.packed
         total = sum_products(faded, samples.features, samples.narrowed(earlier))

@@ -6,7 +6,19 @@ from functools import cache
 import numpy as np
 
 from simnet.schema.base import Array
-from simnet.schema.kernels import In2, In3, Out2, compiles, kernel_for, lanes, tiles
+from simnet.schema.kernels import (
+    In2,
+    In3,
+    Out1,
+    Out2,
+    beside,
+    compiles,
+    kernel,
+    kernel_for,
+    lanes,
+    summed,
+    tiles,
+)
 
 
 def packed_size(outputs: int, features: int) -> int:
@@ -104,6 +116,31 @@ def _add_products(samples: In3, features: int, earlier: In2, packed: Out2) -> No
                             for b in lanes(first, first + size):
                                 packed[place, b] += samples[last, i, b] * samples[last, j, b]
                     place += 1
+
+
+def through_beta(left: Array, packed: Array, right: Array) -> Array:
+    """tr(L β Rᵀ) for L and R (l, n, ...), without unpacking β."""
+    shape, forms = left.shape[:2], np.zeros(left.shape[2:])
+    left, right = (np.ascontiguousarray(each).reshape(*shape, -1) for each in (left, right))
+    flat = np.ascontiguousarray(packed).reshape(len(packed), -1)
+    _add_forms(left, flat, right, forms.reshape(-1))
+    return forms
+
+
+@kernel
+def _add_forms(left: In3, packed: In2, right: In3, forms: Out1) -> None:
+    outputs, features, count = left.shape
+    for first, size in tiles(count):
+        for k in range(outputs):
+            start = 0
+            for i in range(features):
+                for b in lanes(first, first + size):
+                    forms[b] += left[k, i, b] * right[k, i, b] * packed[start, b]
+                for j in lanes(i + 1, features):
+                    for b in lanes(first, first + size):
+                        both = left[k, i, b] * right[k, j, b] + left[k, j, b] * right[k, i, b]
+                        forms[b] += summed(both * packed[beside(j, start - i), b])
+                start += features + outputs - i
 
 
 def triangle(symmetric: Array) -> Array:

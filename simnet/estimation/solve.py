@@ -34,12 +34,12 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 def least_squares(packed: Array, outputs: int, features: int) -> Array:
     """Θ (l, n, ...) with Θβ = α; where β is singular, the solution of least norm."""
-    return _solve(packed, outputs, features)[0]
+    return solve_sums(packed, outputs, features)[0]
 
 
 def solve_definite(matrix: Array, vector: Array) -> tuple[Array, Array]:
     """matrix⁻¹ vector for (p, p, ...) and (p, ...), and where the matrix is positive definite."""
-    solution, definite = _solve(pack(vector[None], matrix), 1, len(vector))
+    solution, definite = solve_sums(pack(vector[None], matrix), 1, len(vector))
     return solution[0], definite
 
 
@@ -54,21 +54,29 @@ def inverse(matrix: Array) -> Array:
     return least_squares(pack(identity, matrix), len(matrix), len(matrix))
 
 
-def _solve(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
-    flat = np.ascontiguousarray(packed.reshape(len(packed), -1), float)
-    count = flat.shape[1]
-    theta, definite = np.empty((outputs, features, count)), np.ones(count, bool)
-    if features > _LARGE:
-        _factor_in_turn(flat, theta, definite)
-    elif count >= _MANY or compiles():
-        with np.errstate(all="ignore"):
-            _eliminate(flat, theta, definite)
-    else:
-        _factor_each(flat, theta, definite)
+def solve_sums(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
+    """`least_squares`, and where β is positive definite."""
+    flat = packed.reshape(len(packed), -1)
+    theta, definite = eliminated(flat, outputs, features)
     doubtful, most = np.flatnonzero(~definite), 1 + 2**22 // len(flat)
     for some in (doubtful[first : first + most] for first in range(0, len(doubtful), most)):
         theta[..., some], definite[some] = _by_eigenvalues(flat[:, some], outputs, features)
     return theta.reshape(outputs, features, *packed.shape[1:]), definite.reshape(packed.shape[1:])
+
+
+def eliminated(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
+    """Θ by elimination alone, and where that is safe, because β is clearly definite."""
+    flat = np.ascontiguousarray(packed.reshape(len(packed), -1), float)
+    count = flat.shape[1]
+    theta, safe = np.empty((outputs, features, count)), np.ones(count, bool)
+    if features > _LARGE:
+        _factor_in_turn(flat, theta, safe)
+    elif count >= _MANY or compiles():
+        with np.errstate(all="ignore"):
+            _eliminate(flat, theta, safe)
+    else:
+        _factor_each(flat, theta, safe)
+    return theta.reshape(outputs, features, *packed.shape[1:]), safe.reshape(packed.shape[1:])
 
 
 @kernel

@@ -1,31 +1,49 @@
 """The agents that lie, or whose sensors are faulty. All others are honest."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from simnet.data.samples import Samples
 from simnet.network.faults import Fault
+from simnet.network.lies import Lie
 from simnet.network.topology import Topology
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError, under
 
 
+class Story(NamedTuple):
+    """A lie, and the nanoseconds between which it is told."""
+
+    lie: Lie
+    start: int
+    until: int
+
+
 class Misconduct:
     def __init__(self, faults: Sequence[Fault], topology: Topology) -> None:
         self.honest = np.ones(topology.agents, bool)
+        #: Each with the numbers of the agents that tell it. A later one prevails.
+        self.lies: list[tuple[Story, list[int]]] = []
         #: Each with its agent's number.
-        self.lies: list[tuple[int, Fault]] = []
         self.sensors: list[tuple[int, Fault]] = []
         for number, fault in enumerate(faults):
             if fault.agent is not None and fault.misbehaves:
                 with under(number, "agent"):
                     agent = topology.agent_named(fault.agent)
                 self.honest[agent] = False
-                self.lies += [(agent, fault)] * (fault.lies is not None)
+                if fault.lies is not None:
+                    self._add(Story(fault.lies, *fault.span()), agent)
                 self.sensors += [(agent, fault)] * fault.misreads
         if not self.honest.any():
             raise InputError("leave no honest agent, and only those are scored.")
+
+    def _add(self, story: Story, agent: int) -> None:
+        if self.lies and self.lies[-1][0] == story:
+            self.lies[-1][1].append(agent)
+        else:
+            self.lies.append((story, [agent]))
 
     def misread(self, samples: Samples, times: Array) -> Samples:
         """With y as the sensors give it. `times` are those of the rows."""

@@ -28,6 +28,7 @@ class Network:
         open_changes: Opener | None = None,
     ) -> None:
         self.misconduct, self.changes, self.open_changes = misconduct, changes, open_changes
+        self.has_liars = bool(misconduct and misconduct.lies)
         self.table, self.faults, self._weights, self._root = table, faults, weights, root
         self.topology: Topology = table.topology
         link = table.link

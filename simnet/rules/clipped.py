@@ -1,7 +1,7 @@
 import numpy as np
 
 from simnet.agent.agent import Agent
-from simnet.rules.robust import Robust, farthest
+from simnet.rules.robust import Robust
 from simnet.schema.base import Array
 
 
@@ -14,11 +14,11 @@ class Clipped(Robust):
     kind = "clipped"
 
     def combine(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
-        gaps, kept = heard - agent.on_links(own), arrived
-        distances = np.sqrt((gaps * gaps).sum(axis=0))
+        links, kept = agent.incoming, arrived
+        distances = np.sqrt(links.squared_gaps(own, heard))
         for _ in self.turns(agent):
-            kept = kept & ~farthest(agent, distances, kept)
+            kept = links.without_farthest(distances, kept)
         limit = agent.on_links(agent.max_over_links(np.where(kept, distances, 0)))
-        pulls = gaps * np.minimum(1, limit / np.maximum(distances, 1e-300))
+        shares = np.minimum(1, limit / np.maximum(distances, 1e-300))
         counts = arrived & np.isfinite(distances)
-        return own + agent.sum_over_links(np.where(counts, agent.link_weights * pulls, 0))
+        return own + links.pull(own, heard, np.where(counts, agent.link_weights * shares, 0))

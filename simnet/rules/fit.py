@@ -1,19 +1,20 @@
 import numpy as np
 
 from simnet.agent.agent import Agent
-from simnet.estimation.packing import positions
-from simnet.estimation.solve import is_definite
-from simnet.estimation.sums import Sums
-from simnet.rules.ios import Ios
+from simnet.agent.masks import where
+from simnet.estimation.norms import squared_frobenius
+from simnet.estimation.packing import positions, through_beta
+from simnet.estimation.solve import least_squares, solve_sums
+from simnet.rules.robust import Robust, mean_of_kept
 from simnet.schema.base import Array
 
 #: No neighbour counts for more than so many times one's own samples.
 _HEAVIEST = 3
-#: A message so many times one's own would overflow everyone's distance, and hide among them.
+#: A β or a fit so many times one's own would overflow everyone's distance, and hide among them.
 _LARGEST = 1e30
 
 
-class Fit(Ios):
+class Fit(Robust):
     """`ios` for sums, by how badly a neighbour's fit agrees with that of the rest. It has no proof.
 
     A message whose β is not definite is replaced by one's own, and each is scaled down to
@@ -28,20 +29,31 @@ class Fit(Ios):
     for_estimates = False
 
     def combine(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
-        diagonal, mine = positions(*agent.model.shape).diagonal(), agent.on_links(own)
-        heard = np.where(
-            np.abs(heard).max(axis=0) <= _LARGEST * (1 + np.abs(mine).max(axis=0)), heard, 0
-        )
-        heard = np.where(is_definite(Sums(heard, *agent.model.shape).beta), heard, mine)
-        most, size = _HEAVIEST * mine[diagonal].sum(axis=0), heard[diagonal].sum(axis=0)
-        heard = heard * np.where((size > most) & (most > 0), most / np.maximum(size, 1e-300), 1)
-        return super().combine(agent, own, heard, arrived)
+        (heard, fits), kept = _vetted(agent, own, heard, arrived), arrived
+        for _ in self.turns(agent):
+            each = heard if kept.all() else where(kept, heard)
+            total = own + agent.sum_over_links(each)
+            rest = agent.on_links(total)
+            rest -= each
+            from_rest = fits - least_squares(rest, *agent.model.shape)
+            from_total = fits - agent.on_links(least_squares(total, *agent.model.shape))
+            distances = through_beta(from_rest, heard, from_total)
+            kept = agent.incoming.without_farthest(distances, kept)
+        return mean_of_kept(agent, own, heard, arrived, kept)
 
-    def distances(
-        self, agent: Agent, own: Array, heard: Array, arrived: Array, kept: Array
-    ) -> Array:
-        each = Sums(np.where(kept, heard, 0), *agent.model.shape)
-        total = each.like(own) + agent.sum_over_links(each)
-        from_rest = each.solve() - (agent.on_links(total) - each).solve()
-        from_total = each.solve() - agent.on_links(total.solve())
-        return np.asarray(np.einsum("li...,ij...,lj...->...", from_rest, each.beta, from_total))
+
+def _vetted(agent: Agent, own: Array, heard: Array, arrived: Array) -> tuple[Array, Array]:
+    """The messages, replaced and scaled, and the fit of each."""
+    shape, diagonal = agent.model.shape, positions(*agent.model.shape).diagonal()
+    heard = heard if arrived.all() else where(arrived, heard, agent.on_links(own))
+    (fits, usable), own_fit = solve_sums(heard, *shape), least_squares(own, *shape)
+    size, own_size = sum(heard[row] for row in diagonal), agent.on_links(own[diagonal].sum(axis=0))
+    usable &= size <= _LARGEST * (1 + own_size)
+    usable &= squared_frobenius(fits) <= agent.on_links(
+        _LARGEST**2 * (1 + squared_frobenius(own_fit))
+    )
+    most = _HEAVIEST * own_size
+    heard = heard * np.where((size > most) & (most > 0), most / np.maximum(size, 1e-300), 1)
+    if usable.all():
+        return heard, fits
+    return where(usable, heard, agent.on_links(own)), where(usable, fits, agent.on_links(own_fit))

@@ -1,7 +1,7 @@
 import numpy as np
 
 from simnet.agent.agent import Agent
-from simnet.rules.robust import Robust, farthest, mean_of_kept
+from simnet.rules.robust import Robust, mean_of_kept
 from simnet.schema.base import Array
 
 
@@ -14,15 +14,9 @@ class Ios(Robust):
     kind = "ios"
 
     def combine(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
-        gaps, kept = heard - agent.on_links(own), arrived
+        links = agent.incoming
+        kept, finite = arrived, np.isfinite(links.squared_gaps(own, heard))
         for _ in self.turns(agent):
-            kept = kept & ~farthest(agent, self.distances(agent, own, heard, arrived, kept), kept)
-        return mean_of_kept(agent, own, gaps, arrived, kept)
-
-    def distances(
-        self, agent: Agent, own: Array, heard: Array, arrived: Array, kept: Array
-    ) -> Array:
-        gaps = heard - agent.on_links(own)
-        sizes = (gaps * gaps).sum(axis=0)
-        mean = mean_of_kept(agent, 0 * own, gaps, arrived, kept & np.isfinite(sizes))
-        return np.asarray(((gaps - agent.on_links(mean)) ** 2).sum(axis=0))
+            mean = mean_of_kept(agent, own, heard, arrived, kept & finite)
+            kept = links.without_farthest(links.squared_gaps(mean, heard), kept)
+        return mean_of_kept(agent, own, heard, arrived, kept)

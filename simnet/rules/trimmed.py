@@ -1,5 +1,5 @@
 from simnet.agent.agent import Agent
-from simnet.rules.robust import Robust, farthest, mean_of_kept
+from simnet.rules.robust import Robust, mean_of_kept
 from simnet.schema.base import Array
 
 
@@ -14,7 +14,8 @@ class Trimmed(Robust):
 
     def combine(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
         gaps, kept = heard - agent.on_links(own), arrived
-        for sign in (1, -1):
+        for beyond in (gaps, -gaps):
+            others = beyond <= 0  # NaN is on both sides.
             for _ in self.turns(agent):
-                kept = kept & ~farthest(agent, sign * gaps, kept & ~(sign * gaps <= 0))
-        return mean_of_kept(agent, own, gaps, arrived, kept)
+                kept = kept & others | agent.incoming.without_farthest(beyond, kept & ~others)
+        return mean_of_kept(agent, own, heard, arrived, kept)

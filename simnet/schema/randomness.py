@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     NOISE = 10
     OWN_THETA = 11
     CHANGES = 12
+    LIES = 13
 
 
 def generator(seed: int, purpose: Purpose, *index: int) -> np.random.Generator:

@@ -83,12 +83,16 @@ def seconds_needed(experiment: Experiment, replicates: int) -> float:
         busy_steps = min(world.steps, rounds * world.agents * replicates)
         each = world.agents * (4e-5 + rounds * (2e-6 + 2e-8 * size))
         return scoring + 1e-4 * (busy_steps + 2 * rounds) + replicates * each
+    if experiment.mixes_by_hops:
+        scoring += 3e-9 * (1 + 3 * experiment.needs.judging) * rounds * links * size * replicates
     if experiment.engine == "agents":
         environments = 1 if experiment.shares_events else replicates
         instants = world.agents if network.random or network.has_deadlines else 1
         events = rounds * (2e-6 * links + 1e-4 * instants) + 8e-5 * phases * world.agents
         if experiment.needs.rounding or experiment.protocol.one_way:  # No shortcut serves these.
             events += 4e-5 * rounds * world.agents
+        if experiment.mixes_by_hops:
+            events += 4e-5 * (1 + 3 * experiment.needs.judging) * rounds * world.agents
         if not experiment.protocol.in_step:
             events = 2e-4 * (rounds + 2) * world.agents
         return scoring + environments * events + 2e-9 * rounds * links * size * replicates
@@ -182,6 +186,7 @@ def chunk_size(experiment: Experiment, replicates: int) -> int:
         numbers = max(world.agents * world.model.size, packed_size(*world.model.shape))
     # Each replicate may need its own clocks for each link, and any exchange a message on each.
     per_link = 8 * (not experiment.shares_events) + packed_size(*world.model.shape) / 250
+    per_link += experiment.needs.judging * packed_size(*world.model.shape) / 2
     frames = network.table.frames(8 * packed_size(*world.model.shape))
     per_link += frames * (network.table.link.retries + 1) // 200
     numbers = max(numbers, int(network.topology.links * per_link))
@@ -211,8 +216,8 @@ def make_tasks(groups: Sequence[CellGroup], done: Mapping[Cell, list[range]]) ->
             ):
                 lacking[chunk].append(cell)
         for chunk, cells in lacking.items():
-            whole = len(cells) == len(group.cells)
-            part = group if whole else CellGroup.of(cells, experiment.engine, experiment.trace)
+            settings = experiment.engine, experiment.trace, experiment.compiled
+            part = group if len(cells) == len(group.cells) else CellGroup.of(cells, *settings)
             wanted[experiment.world, chunk].append(part)
     return [task for (_, chunk), together in wanted.items() for task in _tasks(together, chunk)]
 

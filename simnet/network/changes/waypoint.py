@@ -1,5 +1,5 @@
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -50,11 +50,12 @@ class Waypoint(Changes):
         walk = Walk(self, stream_keys(seed, Purpose.CHANGES, topology.agents, replicates)[agents])
         sender, receiver = places.reshape(ends.shape)
 
-        def exist(time: int, turn: int) -> Array:
+        @lru_cache(maxsize=1)  # All rounds of a phase have its time.
+        def in_reach(time: int) -> Array:
             position = walk.at(time / NANOSECONDS)
             return np.asarray(np.abs(position[sender] - position[receiver]) <= self.radius)
 
-        return exist
+        return lambda time, turn: in_reach(time)
 
 
 class Walk:

@@ -106,11 +106,9 @@ class PrivateMemory(Memory):
         return self._sums
 
     def _clipped(self, samples: Samples) -> Samples:
-        rows, features, privacy = samples.held.copy(), samples.features, self._privacy
-        if privacy.centre:
-            centre = samples.narrowed(self._centre)
-            rows[:, features:] -= np.einsum("ln...,tn...->tl...", centre, rows[:, :features])
-        rows = clipped(rows, features, privacy.x_bound, privacy.y_bound)
+        features, privacy = samples.features, self._privacy
+        centre = samples.narrowed(self._centre)
+        rows = clipped(samples.held, features, privacy.x_bound, privacy.y_bound, centre)
         return Samples(rows, features, None, None, samples.drawing, samples.row_steps)
 
     def estimate(self, combined: Sums, squares: Callable[[], Array | float]) -> Array:
