@@ -18,6 +18,8 @@ from .estimation.kalman import Belief as Belief
 from .estimation.sums import Sums as Sums
 from .models.estimator import Estimator as Estimator
 from .models.model import Model as Model
+from .network.changes.changes import Changes as Changes
+from .network.lies import Lie as Lie
 from .network.medium import Dedicated as Dedicated
 from .network.medium import Medium as Medium
 from .network.topology import Graph as Graph

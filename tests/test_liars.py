@@ -15,7 +15,6 @@ from support import (
 )
 
 import simnet
-from simnet.network.lies import Lie
 from simnet.rules.fit import Fit
 
 LIARS = yaml.safe_load((SCENARIOS / "liars.yaml").read_text("utf-8")) | {"sweep": []}
@@ -110,7 +109,7 @@ def test_the_baselines_do_not_see_a_faulty_sensor(drift):
     assert rows[1].error > 10 * rows[0].error
 
 
-class Narrow(Lie):
+class Narrow(simnet.Lie):
     """Claims a shifted Θ, with a β of this `size` along one feature and a millionth across."""
 
     kind = "narrow"

@@ -1,5 +1,6 @@
 """The calibration, an audit of the real mechanism, and the price in accuracy."""
 
+import dp_accounting
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,8 +17,15 @@ PRIVACY = {"epsilon": 1, "delta": 1e-5, "x_bound": 3, "y_bound": 5}
 SIX = {"graph": {"kind": "ring", "agents": 6}, "data": {"kind": "linear", "theta": [1, -1]}}
 
 
-def test_z_is_that_of_dp_accounting():
+def test_z_is_the_published_one():
     assert privacy.noise_multiplier(1, 1e-5) == pytest.approx(3.7306316348, abs=1e-9)
+
+
+@pytest.mark.parametrize("epsilon", [1e-4, 0.1, 1, 8, 300])
+@pytest.mark.parametrize("delta", [1e-30, 1e-9, 1e-5, 0.5])
+def test_z_is_that_of_dp_accounting(epsilon, delta):
+    expected = dp_accounting.get_sigma_gaussian(epsilon, delta)
+    assert privacy.noise_multiplier(epsilon, delta) == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize(("epsilon", "delta"), [(0.01, 1e-3), (1, 1e-9), (20, 1e-6), (3, 0.3)])
@@ -101,7 +109,7 @@ def test_the_engines_agree_and_with_no_need_of_noise_nothing_changes(kind):
         ({"kind": "tree", "trigger": 2}, "protocol.trigger: reveals"),
         ({"kind": "consensus", "rounds": 2, "blend": True}, "protocol.blend"),
         ({"kind": "consensus", "rounds": 2, "stop": {"target": 0.1}}, "noise of privacy"),
-        ({"kind": "diffusion_lms"}, "protocol.privacy: unknown key"),
+        ({"kind": "diffusion_lms"}, "protocol.privacy: diffusion_lms cannot take it"),
     ],
 )
 def test_what_acts_on_raw_sums_is_refused(protocol, cause):

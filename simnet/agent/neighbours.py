@@ -19,7 +19,7 @@ from simnet.estimation.sums import Sums
 from simnet.network.spectrum import Interval
 from simnet.network.weights import Weights
 from simnet.schema.base import Array
-from simnet.schema.errors import InputError
+from simnet.schema.errors import InputError, ProtocolError
 
 if TYPE_CHECKING:
     from simnet.agent.agent import Agent
@@ -114,6 +114,10 @@ class WithNeighbours(BaseAgent):
         By default that is z ← W z, and it keeps the network's total however ẑ is rounded.
         """
         layout, talks = self._layout(value, codec), self._mask(where)
+        if not (rule.for_sums if isinstance(value, Sums) else rule.for_estimates):
+            raise ProtocolError(
+                f"The rule {rule.kind} is for {'sums' if rule.for_sums else 'estimates'} only."
+            )
         is_plain = self.trusting and not (self._changing or layout.has_filters or layout.random)
         if type(rule) is Mean and is_plain:
             mixed: Any = yield from self._transport.shortcut(value, layout, rounds, talks)

@@ -80,6 +80,12 @@ class Protocol(Kind):
         **dict.fromkeys(["S", "s"], "stop"),
         **dict.fromkeys(["T", "t", "q"], "rounds"),
     }
+    keys_of_some: ClassVar = {
+        "privacy": "Noise is added to the sums of each phase, so it is for those that send only "
+        "these: consensus, tracking, push_sum and tree.",
+        "rule": "A rule compares all neighbours' messages of a round, so it is for those that mix "
+        "under W, such as consensus, tracking and diffusion_lms.",
+    }
     #: It branches on data or reads the clock, so it runs on `agents`, one replicate at a time.
     branches: ClassVar[bool] = False
     #: It talks only through `agent.plan_calls`.
@@ -101,12 +107,12 @@ class Protocol(Kind):
 
     @model_validator(mode="before")
     @classmethod
-    def _parse_default_codecs(cls, given: Any) -> Any:
+    def _parse_default_parts(cls, given: Any) -> Any:
         """So that one may be written as in a scenario: `codec: Codec = "float32"`."""
         written = {
             name: field.default
             for name, field in cls.model_fields.items()
-            if field.annotation is Codec and isinstance(field.default, str | dict)
+            if field.annotation in (Codec, Rule) and isinstance(field.default, str | dict)
         }
         return written | given if written and isinstance(given, dict) else given
 

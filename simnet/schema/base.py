@@ -115,6 +115,8 @@ class Section(BaseModel):
 
     #: Keys that people try, such as a paper's symbols, and the key that each should be.
     mistaken_keys: ClassVar[dict[str, str]] = {}
+    #: Keys that only some kinds of a family have, and why the others cannot.
+    keys_of_some: ClassVar[dict[str, str]] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -123,6 +125,8 @@ class Section(BaseModel):
             return given
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key, value in given.items():
+            if key not in fields and key in cls.keys_of_some and issubclass(cls, Kind):
+                raise KeyedProblem(f"{cls.kind} cannot take it. {cls.keys_of_some[key]}", key)
             if key not in fields:
                 right = cls.mistaken_keys.get(key)
                 remedy = f"Write it as {right}." if right else suggest(key, fields)

@@ -1,4 +1,4 @@
-"""A short run on both engines, before a study of the user's own protocol, codec or medium."""
+"""A short run on both engines, before a study in which the user's own code decides the talk."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,7 +32,8 @@ _BATCHED_RULES = (
 def own_kinds(cell: Cell) -> tuple[type, ...]:
     """The user's classes among those that decide how agents talk."""
     protocol = cell.scenario.protocol
-    parts = [protocol, cell.scenario.link.medium, *dict(protocol).values()]
+    parts = [protocol, cell.scenario.link.medium, *dict(protocol).values(), cell.network.changes]
+    parts += [fault.lies for fault in cell.scenario.faults]
     kinds = (type(part) for part in parts if isinstance(part, Kind))
     return tuple(kind for kind in kinds if not kind.__module__.startswith("simnet."))
 
@@ -60,9 +61,12 @@ def _shortened(cell: Cell, at_least: int) -> Experiment | None:
     steps = max(steps, at_least)
     if world.agents > _AGENTS:
         kind = "linear" if world.model.has_sums else world.model.name
+        lies = [fault.lies for fault in cell.scenario.faults if type(fault.lies) in own_kinds(cell)]
+        changes = cell.network.changes if type(cell.network.changes) in own_kinds(cell) else None
         small = {
             "steps": steps,
-            "graph": {"kind": "grid", "agents": 6},
+            "graph": {"kind": "grid", "agents": 6, "changes": changes},
+            "faults": [{"agent": 0, "lies": each} for each in lies[:1]],
             "link": cell.scenario.link,
             "data": {"kind": kind, "theta": {"shape": list(world.model.shape)}},
             "protocol": protocol.model_copy(update={"root": None} if protocol.root_name() else {}),
