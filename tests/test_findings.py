@@ -163,7 +163,7 @@ def test_the_latex_table_keeps_text_as_text():
     results = swept({"protocol": [{"kind": "tree", "label": r"5% & \input{x}_"}]}, out="out")
     text = Path("out/summary.tex").read_text("utf-8")
     assert text == results.to_latex() == simnet.load("out").to_latex()
-    assert r"$0$ & 5\% \& \textbackslash{}input\{x\}\_ & $0." in text
+    assert r"5\% \& \textbackslash{}input\{x\}\_ & $0." in text
 
 
 def test_both_formats_give_a_finding_and_overlay():
@@ -186,3 +186,21 @@ def test_a_period_that_wins_by_dividing_the_stop_is_no_reason_to_go_smaller():
     results = simnet.sweep(small(steps=80, replicates=200), zeta=[5, 30, 50], stop=[80])
     assert "a larger ζ that divides S" in results.finding
     assert "smallest ζ" not in results.finding
+
+
+def test_the_latex_table_has_the_baselines_that_all_cells_share():
+    def rows(**vary):
+        results = simnet.sweep(small(replicates=30), vary=vary)
+        return results.summary.iloc[0], results.to_latex().splitlines()
+
+    cell, lines = rows(**{"data.theta": [[1, 2], [3, 4]]})
+    assert lines[3] == r"theta & error & average error & bytes \\"
+    assert lines[5].startswith("{[[1.0, 2.0]]} & $0.")  # A bare [ would belong to \midrule.
+    assert lines[-4:-2] == [
+        rf"\multicolumn{{1}}{{l}}{{{title}}} & ${final:.3g}$ & ${mean:.3g}$ & {cost} \\"
+        for title, final, mean, cost in [
+            ("No communication", cell.local_error, cell.local_average_error, "$0$"),
+            ("All samples pooled", cell.pooled_error, cell.pooled_average_error, "--"),
+        ]
+    ]
+    assert "multicolumn" not in "".join(rows(**{"data.sigma_noise": [1, 2]})[1])

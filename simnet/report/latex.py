@@ -4,10 +4,13 @@ import math
 import numbers
 from typing import Any
 
-from simnet.engine.metrics import COSTS
+import numpy as np
+
+from simnet.engine.metrics import COSTS, judges_own_rows
+from simnet.engine.outcome import Columns
 from simnet.io.files import readable
-from simnet.report.choose import ROUNDING
-from simnet.report.labels import key_label
+from simnet.report.choose import ROUNDING, rounding_floor, silence
+from simnet.report.labels import METRICS, key_label
 from simnet.report.record import Record
 
 _ESCAPES = str.maketrans(
@@ -24,7 +27,8 @@ def _scientific(mantissa: str, exponent: int) -> str:
 
 def _entry(value: Any, digits: int) -> str:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        return "" if value is None else str(value).translate(_ESCAPES)
+        text = "" if value is None else str(value).translate(_ESCAPES)
+        return f"{{{text}}}" if text.lstrip()[:1] in ("[", "*") else text  # \\ would take these.
     if not math.isfinite(value := float(value)):
         return "--" if math.isnan(value) else r"$\infty$"
     if min(10**digits, 1000) <= abs(value) < 1e15:
@@ -47,27 +51,66 @@ def with_margin(mean: float, margin: float) -> str:
     return f"${_scientific(f'({both})', exponent) if exponent else both}$"
 
 
-def summary_table(record: Record) -> str:
-    summary, names = record.summary, record.main_columns
-    columns = []
+def _measures(record: Record) -> list[str]:
+    """The errors and what they cost. The other columns are for diagnosis, and would not fit."""
+    errors = [record.view.metric] if "settings" in record.summary else METRICS  # Tuned for one.
+    kept = *errors, "bytes", record.view.cost, "battery_days", "failed"
+    return [name for name in record.main_columns if name in kept and name not in record.naming]
+
+
+def _column(summary: Columns, name: str) -> list[str]:
+    values = summary[name].tolist()
+    if name not in METRICS:
+        return [_entry(value, 4 if name in COSTS else 3) for value in values]
+    highs = summary.get(f"{name}_high", np.nan * summary[name]).tolist()
+    floor = rounding_floor(summary, name)
+    return [
+        r"$\approx 0$" if 0 < value <= floor else with_margin(value, high - value)
+        for value, high in zip(values, highs, strict=True)
+    ]
+
+
+def _baseline(record: Record, kind: str, names: list[str]) -> list[str] | None:
+    """Its entries, where all cells have the same; None if that leaves no error."""
+    summary, entries = record.summary, []
     for name in names:
-        values = summary[name].tolist()
-        if f"{name}_high" in summary:
-            highs = summary[f"{name}_high"].tolist()
-            columns.append([with_margin(v, h - v) for v, h in zip(values, highs, strict=True)])
-        else:
-            digits = 12 if name in ("cell", *record.varied) else 4 if name in COSTS else 3
-            columns.append([_entry(value, digits) for value in values])
+        values = summary.get(f"{kind}_{name}", np.nan * summary[name])
+        if name in METRICS and kind == "local":
+            values = silence(summary, name)
+        elif name in METRICS and "standard_error" in summary and not judges_own_rows(name):
+            values = np.nan * values  # A table's pooled fit is the truth.
+        elif name == "bytes" and kind == "local":
+            values = 0 * summary[name]
+        is_common = np.isfinite(values[0]) and np.allclose(values, values[0], 1e-6, 0)
+        entries.append(_entry(values[0] if is_common else np.nan, 4 if name in COSTS else 3))
+    has_error = any(
+        name in METRICS and entry != "--" for name, entry in zip(names, entries, strict=True)
+    )
+    return entries if has_error else None
+
+
+def summary_table(record: Record) -> str:
+    summary, keys, measures = record.summary, record.naming, _measures(record)
+    columns = [[_entry(value, 12) for value in summary[key].tolist()] for key in keys]
+    columns = columns or [[_entry(record.manifest["label"], 0)] * len(summary["cell"])]
+    columns += [_column(summary, name) for name in measures]
+    names = [*(keys or ["protocol"]), *measures]
     labels = [key_label(name) for name in names]
     headings = [
         (label if labels.count(label) == 1 else name).replace("_", " ").translate(_ESCAPES)
         for name, label in zip(names, labels, strict=True)
     ]
-    head, *rows = (" & ".join(row) + r" \\" for row in [headings, *zip(*columns, strict=True)])
-    alignment = "".join("l" if summary[name].dtype == object else "r" for name in names)
+    baselines = [
+        [rf"\multicolumn{{{len(keys) or 1}}}{{l}}{{{title}}}", *entries]
+        for kind, title in [("local", "No communication"), ("pooled", "All samples pooled")]
+        if (entries := _baseline(record, kind, measures))
+    ]
+    is_text = [name not in summary or summary[name].dtype == object for name in names]
     lines = [
         r"% Needs \usepackage{booktabs}. Means over replicates; \pm gives the 95% interval.",
-        *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule"),
-        *(*rows, r"\bottomrule", r"\end{tabular}", ""),
+        rf"\begin{{tabular}}{{{''.join('l' if each else 'r' for each in is_text)}}}",
+        r"\toprule",
     ]
-    return readable("\n".join(lines))
+    for rows in filter(None, [[headings], [*map(list, zip(*columns, strict=True))], baselines]):
+        lines += [*(" & ".join(row) + r" \\" for row in rows), r"\midrule"]
+    return readable("\n".join([*lines[:-1], r"\bottomrule", r"\end{tabular}", ""]))

@@ -115,7 +115,7 @@ class Results:
         return Comparison(metric, int(a), int(b), len(gaps), *student(gaps), heavy)
 
     def to_latex(self) -> str:
-        """The main columns as a booktabs table with intervals, as in summary.tex."""
+        """The errors, costs and baselines as a booktabs table, as in summary.tex."""
         return summary_table(self.record)
 
     def __repr__(self) -> str:
