@@ -227,3 +227,13 @@ def test_a_lie_changes_none_of_the_protocols_random_numbers():
     faults = [[{"agent": 0, "lies": lie, "from": start}] for lie, start in zip(*lies, strict=True)]
     errors = simnet.sweep(scenario, vary={"faults": faults}).summary.error
     assert errors[0] == pytest.approx(errors[1])
+
+
+def test_a_target_below_the_honest_pooled_error_is_not_hopeless():
+    """Half of the sensors are all but sound, and their samples help."""
+    faults = [{"agent": agent, "gain": 1.001} for agent in range(3)]
+    scenario = small(graph=COMPLETE, faults=faults, replicates=40, steps=40)
+    target = 0.8 * final(scenario).pooled_error
+    results = simnet.tune(scenario, target=target, protocols="tree")
+    assert results.best.error <= target and results.best.bytes < 150
+    assert not any("hitting the digits" in note for note in results.notes)

@@ -118,6 +118,34 @@ def test_the_longest_life_is_what_is_minimised():
         simnet.sweep(small(), minimize="joules_worst")
 
 
+def test_silence_drains_a_battery_too():
+    scenario, asleep = a_day({"preset": "ieee802154", "battery": 1000}), 60e-6 * 86400
+    results = simnet.sweep(scenario, zeta=[6, 24], minimize="joules_worst", budget=5)
+    assert results.summary.local_joules_worst[0] == pytest.approx(asleep)
+    assert results.summary.local_battery_days[0] == pytest.approx(1000 / asleep)
+    assert "Nor does silence: the radio alone then takes 5.184 J" in results.finding
+    just_enough = simnet.sweep(scenario, zeta=[6], minimize="joules_worst", budget=5.2)
+    assert "no communication is best" in just_enough.finding
+    results = simnet.run(scenario)
+    share = 100 * asleep / results.summary.joules_worst[0]
+    assert f"{share:.3g}% of its drain would go on with no communication" in results.finding
+    listening = a_day({"preset": "ieee802154", "listening": "always"})
+    assert "Nor does silence" in simnet.sweep(listening, minimize="joules", budget=9).finding
+
+
+def test_a_budget_in_battery_days_is_the_least_life():
+    scenario = a_day({"preset": "ieee802154", "battery": 1000, "timeout": "10 s"}, replicates=20)
+    question = {"minimize": "battery_days", "metric": "average_error", "budget": 80}
+    results = simnet.sweep(scenario, zeta=[1, 2, 3, 6, 24], **question)
+    assert (results.summary.battery_days >= 80).tolist() == [False, True, True, True, True]
+    assert results.best["protocol.period"] == 2  # 12 windows of 0.564 J, and 5.57 J besides.
+    assert "within a battery life of 80 days (12.5 J" in results.finding
+    assert simnet.tune(scenario, protocols="tree", **question).best.battery_days >= 80
+    for twin in (simnet.sweep, simnet.tune):
+        with pytest.raises(simnet.InputError, match=r"one link\.battery"):
+            twin(scenario, vary={"link.battery": [1, 2]}, **question)
+
+
 def on_a_line(metres, **link):
     write_table("p.csv", {"name": [*"abc"], "x": metres, "y": 0})
     graph = {"kind": "positions", "path": "p.csv", "nearest": 2, "coordinates": "metres"}

@@ -45,6 +45,11 @@ class World:
         return int(self.misconduct.honest.sum()) if self.misconduct else self.agents
 
     @property
+    def pooling_is_best(self) -> bool:
+        """The baseline leaves out a faulty agent's samples, which may still be of use."""
+        return self.source.pooling_is_best and not self.misconduct
+
+    @property
     def source(self) -> Source:
         return self.model.source
 

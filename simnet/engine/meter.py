@@ -7,9 +7,8 @@ from simnet.engine.prices import Use, energy
 from simnet.engine.traffic import counters_of
 from simnet.network.air import Transmissions
 from simnet.schema.base import Array
-from simnet.schema.units import NANOSECONDS, nanoseconds
+from simnet.schema.units import DAY, NANOSECONDS, nanoseconds
 
-_DAY = 86400
 #: Two clocks may drift opposite ways, and either may be the early one.
 _GUARD_IN_TOLERANCES = 4
 
@@ -86,7 +85,7 @@ class Meter:
         columns = energy(Use(*self._use[checkpoint]), awake, wakes, length + 0 * awake, self._table)
         if link.battery:
             with np.errstate(divide="ignore"):
-                days = link.battery / (columns["joules"] + columns["sleep_joules"]) * length / _DAY
+                days = link.battery / (columns["joules"] + columns["sleep_joules"]) * length / DAY
             columns["battery_days"] = days
         return columns
 

@@ -125,7 +125,8 @@ def is_taken(name: str) -> bool:
         "delivered dropped header_bytes ack_bytes acks within_target meets_target no_local_fit "
         "no_pooled_fit standard_error pareto cell step round agent replicate replicates seed "
         "steps target x y last_phase unheard no_rows unlike_agents battery_days transmit_seconds "
-        "honest theory_mse theory_average_mse listen_seconds wake_seconds sleep_seconds"
+        "honest theory_mse theory_average_mse listen_seconds wake_seconds sleep_seconds "
+        "local_joules local_joules_worst local_battery_days"
     )
     return name in (
         *metric_columns("truth"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from simnet.network.framing import LinkTable
 from simnet.schema.base import Array
+from simnet.schema.units import DAY
 
 #: The counters of someone's outgoing links, or of the incoming ones.
 Counts = Mapping[str, Array]
@@ -80,3 +81,14 @@ def energy(
         "wake_seconds": waking,
         "sleep_seconds": asleep,
     }
+
+
+def in_silence(table: LinkTable, seconds: float) -> dict[str, float]:
+    """What radios spend in a run with no messages. They still sleep, or listen."""
+    none = np.zeros(1)
+    own = energy(Use(none, none, none), none, none, none + seconds, table)
+    worst = (own["joules"] + own["sleep_joules"]).item()
+    columns = {"joules": own["joules"].item() * table.topology.agents, "joules_worst": worst}
+    if table.link.battery:
+        columns["battery_days"] = table.link.battery / worst * seconds / DAY if worst else np.inf
+    return {f"local_{name}": value for name, value in columns.items()}

@@ -1,4 +1,4 @@
-"""Typical radios. docs/network.md says where the figures come from and what they leave out."""
+"""Typical radios. docs/radios.md says where the figures come from and what they leave out."""
 
 from typing import Any
 

@@ -25,13 +25,13 @@ class View:
     cost: str = "bytes"
     target: float | None = None
     budget: float | None = None
+    #: The battery life that the budget stands for, if it was given as one.
+    days: float | None = None
 
     def __post_init__(self) -> None:
         if self.target is not None and self.budget is not None:
             raise InputError("Give --target or --budget, not both.")
         if self.cost == "battery_days":  # Nobody wants the shortest life.
-            if self.budget is not None:
-                raise InputError("cannot limit battery_days. Use joules_worst.", place="--budget")
             object.__setattr__(self, "cost", "joules_worst")
         for name, limit in [("--target", self.target), ("--budget", self.budget)]:
             if limit is not None and not 0 <= limit < math.inf:

@@ -19,6 +19,7 @@ from simnet.report.labels import COSTS, amount, number, price
 from simnet.report.paired import beyond_noise
 from simnet.report.prediction import on_prediction
 from simnet.report.record import Record
+from simnet.schema.base import Array
 
 _TRAFFIC = set(COSTS) - {"time", "joules_worst", "sleep_joules"}
 _CLEARLY = 1.05
@@ -48,7 +49,7 @@ def _answer(record: Record) -> str:
     if row is not None:
         return " ".join(_sentences(record, row, _subject(record, row)))
     if view.budget is not None:
-        return f"No cell stays within {amount(view.budget, view.cost)}.{_silence_would(record)}"
+        return f"No cell stays within {_budget(view)}.{_silence_would(record)}"
     if (closest := shown_row(record.summary, record.view)) is None:
         return f"No cell has a finite {view.metric}."
     subject = f"No cell reaches {_goal(view)}. The closest is {record.name(closest)}:"
@@ -66,10 +67,28 @@ def replicates_needed(record: Record) -> tuple[list[int], list[str]]:
     )
 
 
+def _budget(view: View) -> str:
+    joules = amount(view.budget or 0, view.cost)
+    return f"a battery life of {number(view.days)} days ({joules})" if view.days else joules
+
+
+def _silence_costs(record: Record) -> Array:
+    """In each cell; NaN if that is unknown. A radio spends energy even with nothing to say."""
+    summary, cost = record.summary, record.view.cost
+    if f"local_{cost}" in summary:
+        return summary[f"local_{cost}"]
+    return np.full(len(summary["cell"]), 0 if cost in _TRAFFIC else np.nan)
+
+
 def _silence_would(record: Record) -> str:
-    """Silence keeps to any budget for traffic, also where the metric has no local baseline."""
-    view, local = record.view, silence(record.summary, "error").min()
-    if np.isinf(local) or f"local_{view.metric}" in record.summary or view.cost not in _TRAFFIC:
+    """Whether it keeps to the budget, also where the metric has no local baseline."""
+    view, costs = record.view, _silence_costs(record)
+    if (least := np.fmin.reduce(costs)) > (view.budget or 0):
+        days = record.value("local_battery_days", int(np.nanargmin(costs)))
+        life = f", and batteries last {number(days)} days" if view.days else ""
+        return f" Nor does silence: the radio alone then takes {amount(least, view.cost)}{life}."
+    local = silence(record.summary, "error").min()
+    if np.isinf(local) or np.isnan(least) or f"local_{view.metric}" in record.summary:
         return ""
     return f" Silence does, with error {local:.3g}; its {view.metric} was not measured."
 
@@ -89,7 +108,7 @@ def _subject(record: Record, row: int) -> str:
     if view.target is not None:
         return f"The cheapest with {_goal(view)} is {record.name(row)}:"
     if view.budget is not None:
-        return f"The best within {amount(view.budget, view.cost)} is {record.name(row)}:"
+        return f"The best within {_budget(view)} is {record.name(row)}:"
     if len(record.summary["cell"]) > 1:
         return f"The most accurate is {record.name(row)}:"
     return "The run ends with" if view.metric in ("error", "error_in_se") else "The run has"
@@ -114,8 +133,9 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
     if view.target is not None and local[quiet] <= view.target:
         reached = f"alone, agents reach {local[quiet]:.3g}{how}"
         return f"No communication is needed for {_goal(view)}: {reached}."
-    if view.budget is not None and (row is None or local[quiet] <= summary[view.metric][row]):
-        limit = amount(view.budget, view.cost)
+    is_best = row is None or local[quiet] <= summary[view.metric][row]
+    if view.budget is not None and is_best and _silence_costs(record)[quiet] <= view.budget:
+        limit = _budget(view)
         return f"Within {limit}, no communication is best: {view.metric} {local[quiet]:.3g}{how}."
     return None
 
@@ -216,10 +236,20 @@ def _target(record: Record, row: int) -> Iterator[str]:
         yield f"The mean meets the target{' only within noise' if unsure else ''}{agents}."
 
 
+def _days(days: float) -> str:
+    return "over ten years" if days > _TEN_YEARS else f"{number(float(f'{days:.3g}'))} days"
+
+
 def _battery(record: Record, row: int) -> Iterator[str]:
-    if not np.isnan(days := record.value("battery_days", row)):
-        life = "over ten years" if days > _TEN_YEARS else f"{number(float(f'{days:.3g}'))} days"
-        yield f"If this run repeats, the first battery lasts {life}."
+    if np.isnan(days := record.value("battery_days", row)):
+        return
+    share = record.value("local_joules_worst", row) / (record.value("joules_worst", row) or 1)
+    silent = ""
+    if share > 0.5 and record.value("bytes", row):
+        silent = f"; {_percent(min(share, 1))} of its drain would go on with no communication"
+    elif share <= 0.5 and days <= _TEN_YEARS:
+        silent = f", against {_days(record.value('local_battery_days', row))} with no communication"
+    yield f"If this run repeats, the first battery lasts {_days(days)}{silent}."
 
 
 def _baselines(record: Record, row: int, with_silence: bool) -> Iterator[str]:

@@ -11,7 +11,8 @@ from simnet.schema.base import also_accepts
 NANOSECONDS = 10**9
 #: Later than any event, and small enough that adding a time to it fits 64 bits.
 NEVER = 2**62
-LONGEST_SECONDS = 100 * 365.25 * 86400
+DAY = 86400
+LONGEST_SECONDS = 100 * 365.25 * DAY
 
 SECONDS = {
     "ns": "1e-9",

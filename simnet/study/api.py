@@ -16,6 +16,7 @@ from simnet.study.execute import Options, execute
 from simnet.study.folder import make_room_for_figures
 from simnet.study.guarantees import bound_of, obstacles, spread_of
 from simnet.study.opening import axes_of, open_document
+from simnet.study.views import asked
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,7 +67,7 @@ def sweep(
     document = open_document(scenario, set, plugins, axes_of(zeta, stop, vary))
     cells = expand(document, sweep=True)
     plot = plot_of(cells)
-    view = View(metric or plot.y, minimize or plot.cost, target, budget)
+    view = asked(cells, metric or plot.y, minimize or plot.cost, target, budget)
     return execute(document, cells, Options(**options), view)
 
 

@@ -8,7 +8,6 @@ from simnet.agent.world import World
 from simnet.data.glm import LARGEST_ETA, GeneralisedSource
 from simnet.data.stream import WINDOW_NUMBERS
 from simnet.engine.forecast import forecast
-from simnet.engine.metrics import AVERAGE, METRICS, OF_RADIOS, measured, metric_of
 from simnet.estimation.families import Exponential, Poisson
 from simnet.report.choose import View
 from simnet.scenario.cells import Cell, plot_of
@@ -16,6 +15,7 @@ from simnet.scenario.document import Document
 from simnet.scenario.limits import check_churn, check_end, largest_message
 from simnet.schema.errors import InputError
 from simnet.schema.units import NANOSECONDS
+from simnet.study.views import check_view
 
 MAX_TABLE_ROWS = 50_000_000
 #: No built-in protocol has more operations for each of its `rounds`, or more rounds by default.
@@ -46,33 +46,6 @@ def check_study(cells: Sequence[Cell], document: Document, view: View | None = N
         if (cell.world, cell.replicates) not in drawn:
             drawn.add((cell.world, cell.replicates))
             _check_samples(cell.world, cell.replicates)
-
-
-def check_view(cells: Sequence[Cell], document: Document, view: View) -> None:
-    first = cells[0]
-    try:
-        view.check([c.dotted for c in first.choices if type(first.setting(c.key)) in (int, float)])
-        name, sources = metric_of(view.metric), {cell.world.source for cell in cells}
-        if name in METRICS and any(name not in measured(source) for source in sources):
-            needs = "a table with a `holdout`" if METRICS[name].by_own_rows else "a table"
-            raise InputError(f"{view.metric} needs {needs}. Choose another.", "plot", "y")
-        if view.cost in OF_RADIOS and not any(cell.network.table.metered for cell in cells):
-            raise InputError(f"{view.cost} needs a radio. Set link.preset.", "plot", "x")
-        by_round = all(cell.scenario.protocol.last_round() is not None for cell in cells)
-        if by_round and view.metric.startswith(AVERAGE):
-            raise InputError(
-                f"{first.scenario.protocol.kind} talks only after the last sample, so it has no "
-                f"{view.metric} over the steps. Use {view.metric.removeprefix(AVERAGE)}.",
-                "plot",
-                "y",
-            )
-    except InputError as error:
-        axis = error.key[1]
-        if getattr(first.scenario.plot, str(axis)) not in (view.metric, view.cost):
-            error.place, error.key = "--minimize" if axis == "x" else "--metric", ()
-        else:
-            error.place = document.place(error.key)
-        raise
 
 
 def _check_duration(cell: Cell) -> None:

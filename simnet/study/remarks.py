@@ -129,8 +129,8 @@ def _heavy_tails(tables: Mapping[str, Columns]) -> Iterator[str]:
     if places:
         yield (
             f"No interval is given {', or '.join(places)}{_in_cells(summary, cells)}: a few "
-            "replicates decide the mean there, so it would cover too seldom. Such heavy tails come "
-            "from nearly singular fits, as with few samples or few bits."
+            "replicates decide the mean there, so it would cover too seldom. Fits from few "
+            "samples or few bits often have such tails; otherwise more replicates may give one."
         )
 
 

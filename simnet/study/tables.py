@@ -17,6 +17,7 @@ from simnet.engine.metrics import (
     with_averages,
 )
 from simnet.engine.outcome import REPORTS, Columns, Outcome, merge, stack
+from simnet.engine.prices import in_silence
 from simnet.network.channel import OUTCOMES
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import split_key
@@ -97,6 +98,7 @@ def replicate_blocks(
     ends = [name + end for name in with_averages() for end in ("_low", "_high")]
     never = {*ends, *SUMMARIES, "pareto", "meets_target", "replicates", "standard_error"}
     never |= {"last_phase", "no_rows", "unlike_agents", "theory_mse", "theory_average_mse"}
+    never |= {"local_joules", "local_joules_worst", "local_battery_days"}
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [
@@ -184,7 +186,10 @@ def _summary_and_curves(cell: Cell, outcome: Outcome, error_q95: float) -> tuple
     resolution = world.source.standard_error or 0
     if world.source.standard_error is not None:
         summary["standard_error"] = np.array([resolution])
-    if not world.source.pooling_is_best:
+    if cell.network.table.link.spends_energy:
+        silent = in_silence(cell.network.table, world.steps * cell.scenario.step_time)
+        summary |= {name: np.array([value]) for name, value in silent.items()}
+    if not world.pooling_is_best:
         summary["unlike_agents"] = np.ones(1)
     summary["error_q95"] = np.array([error_q95])
     # Messages that land after the last sample count too.

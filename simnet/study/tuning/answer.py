@@ -95,7 +95,7 @@ def complete(
     if view.target is not None:
         limit = f"{view.metric} ≤ {view.target:g}"
     else:
-        limit = f"{view.cost} ≤ {view.budget:g}"
+        limit = f"battery_days ≥ {view.days:g}" if view.days else f"{view.cost} ≤ {view.budget:g}"
     verdict = (
         f"No setting was found with {limit}. This came near."
         if best_row(summary, view) is None

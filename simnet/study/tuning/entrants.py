@@ -187,6 +187,10 @@ class Entrants:
             else:
                 raise refusals[0]
 
+    def cells(self) -> list[Cell]:
+        """Among them they have every protocol, and every chosen value."""
+        return [self._cell(each) for each in self._examples]
+
     def check_cost(self, cost: str, replicates: int, options: Options) -> None:
         """Where talk is free, any setting would do. It uses a replicate after the scenario's."""
         if cost in ("bytes", "messages"):

@@ -111,7 +111,7 @@ class Race:
     def _pooled_level(self, changes: Changes) -> float:
         """The metric with all samples pooled, on more replicates than any stage has; or 0."""
         metric, count, space = self._view.metric, self._cell.replicates, self.searches[0].space
-        if not self._cell.world.source.pooling_is_best:
+        if not self._cell.world.pooling_is_best:
             return 0
         if metric not in with_averages() or count == 1 or not self._cell.world.source.random:
             return float(metric == "pooled_ratio")

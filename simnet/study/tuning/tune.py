@@ -16,7 +16,6 @@ from simnet.schema.errors import InputError, listed
 from simnet.study.execute import DEFAULT_FOLDER, CellsFailed, Options, execute
 from simnet.study.folder import refuse_unless_free
 from simnet.study.identity import identity
-from simnet.study.limits import check_view
 from simnet.study.opening import axes_of, open_document, refuse_repeats
 from simnet.study.tuning import answer
 from simnet.study.tuning.confirm import confirm, is_lucky, without_idle_keys
@@ -29,6 +28,7 @@ from simnet.study.tuning.entrants import (
 )
 from simnet.study.tuning.race import Race
 from simnet.study.tuning.trials import Trials, changed
+from simnet.study.views import asked, check_view
 
 _FIXED_DATA = (
     "The data are the same in every replicate, so the search has seen the rows that confirm it. "
@@ -84,16 +84,12 @@ def tune(
     document, set_aside = radios_in_range(document, chosen)
     cell, run = base_cell(document), Options(**options)
     plot = cell.scenario.plot
-    view = View(
-        metric or plot.y,
-        minimize or (plot.x if plot.x in (*COSTS, "battery_days") else "bytes"),
-        target,
-        budget,
-    )
-    check_view([cell], document, view)
+    cost = minimize or (plot.x if plot.x in (*COSTS, "battery_days") else "bytes")
+    check_view([cell], document, view := View(metric or plot.y, cost, target, budget))
     entrants = Entrants(document, cell, kinds_of(names, document, plugins), chosen, view.metric)
     if entrants.refusals and (names or not entrants.spaces):
         raise entrants.refusals[0]
+    view = asked(entrants.cells(), view.metric, cost, target, budget)
     kinds = [space.kind.kind for space in entrants.spaces]
     if entrants.refusals and (
         entrants.is_private or cell.network.misconduct or cell.network.changes
