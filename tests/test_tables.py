@@ -380,6 +380,16 @@ def test_codes_in_a_survey(rest, code):
     assert f"holds {code} in 2 rows" in refusal(scenario(with_ends([code, *rest, code])))
 
 
+@pytest.mark.parametrize("code", [-999, 9999, 999.9, -200])
+def test_a_code_that_occurs_once(code):
+    assert f"holds {code} in 1 row," in refusal(scenario(with_ends([*range(0, 40, 3), code])))
+
+
+@pytest.mark.parametrize("outlier", [5000, -9, -200.5, 99])
+def test_one_outlier_is_real(outlier):
+    assert not simnet.run(scenario(with_ends([*range(0, 40, 3), outlier]))).notes
+
+
 @pytest.mark.parametrize("levels", [range(-10, 50, 10), [-80, 4, 25], [90, 95, 99], [-9, 0, 9]])
 def test_the_settings_of_an_experiment_are_no_codes(levels):
     assert not simnet.run(scenario(with_ends([*levels] * 3))).notes

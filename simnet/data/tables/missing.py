@@ -34,33 +34,40 @@ def without_codes(values: Array, marks: Collection[str]) -> Array:
 
 
 def refuse_codes(frame: Frame, column: str, values: Array) -> None:
-    """A code is repeated, at an end of the range, and far from the rest. Zero never is one."""
+    """A code is at an end of the range, and far from the rest. Zero never is one."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     for end in (low, high):
-        if not end or (count := np.count_nonzero(values == end)) < 2:
-            continue
-        if _is_far(end, values, high if end == low else low):
+        count = int(np.count_nonzero(values == end))
+        if end and count and _is_far(end, values, high if end == low else low, count > 1):
             code = str(end).removesuffix(".0")
             raise frame.error(
                 np.argmax(values == end),
-                f"column {column!r} holds {code} in {count:,} rows, far from the rest, as a "
+                f"column {column!r} holds {code} in {count:,} row{'s' * (count > 1)}, far from the rest, as a "
                 f"code for a missing value would be. If it is one, list it, as in "
                 f"`missing: [{code}]`. If it is real, set `missing: []`, or "
                 f"`missing: {{{column}: []}}` among the marks of other columns.",
             )
 
 
-def _is_far(end: float, values: Array, other_end: float) -> bool:
-    """In ranges of the rest. Values that people choose as codes need not be as far."""
+def _is_far(end: float, values: Array, other_end: float, is_repeated: bool) -> bool:
+    """In ranges of the rest. Values that people choose as codes need not be as far.
+
+    Only those count if they occur once, since any other may be an outlier.
+    """
     is_nines = bool(re.fullmatch(r"(-9|-?99)9*\.(0|9+)", str(end)))
+    is_round = end <= -9 and end % 1 == 0
+    if not (is_repeated or is_nines or (is_round and other_end > 0)):
+        return False
     # Surveys have 98 and 97, or 88 and 77, beside 99.
     akin = [end - 1, end - 2, end / 9 * 8, end / 9 * 7] if is_nines and end > 0 else []
     rest = values[~np.isin(values, [end, other_end, *akin]) & ~np.isnan(values)]
     if not len(rest):
         return False
     low, high = rest.min(), rest.max()
-    gap, is_round = max(low - end, end - high), end <= -9 and end % 1 == 0
+    gap = max(low - end, end - high)
     ranges = 0.1 if is_round and low >= 0 else 1 if is_round or is_nines else 10
+    if not is_repeated:
+        ranges = 3 if is_nines or low >= 0 else 10
     if gap <= ranges * (high - low):
         return False
     if len(levels := np.unique(rest)) < _FEWEST_OTHER_VALUES:
