@@ -158,3 +158,13 @@ def test_nothing_is_said_of_weights_or_traffic_that_only_the_run_knows():
     assert checked.traffic is None and checked.rho is None
     assert "weights" not in simnet.run(changing(WAYPOINT)).tables
     assert "Remove weights" in refusal(changing(WAYPOINT, weights="max_degree"))
+
+
+def test_one_file_of_measurements_can_be_both_the_graph_and_its_trace():
+    """The pair c, d is outside the largest part, and the link from a to e delivers nothing."""
+    rows = [f"{a},{b},{time},1" for a, b in ["ab", "ba", "be", "eb", "cd", "dc"] for time in (0, 9)]
+    Path("trace.csv").write_text("\n".join(["src,dst,time,pdr", *rows, "a,e,0,0", "e,a,0,0"]))
+    file = {"kind": "file", "path": "trace.csv"}
+    graph = file | {"largest": True, "columns": {"delivery": "pdr"}, "changes": file}
+    assert final(small(graph=graph)).messages == 4 * 2 * 4
+    assert "'c' is not in the largest part" in refusal(small(graph=graph, faults=[{"agent": "c"}]))

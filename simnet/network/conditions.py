@@ -67,7 +67,7 @@ class Conditions:
                 yield self._spells[i], start[i], until[i]
 
     def agent_up(self, agents: Array, times: Array) -> Array:
-        down = self._plan.agent_spans.cover(agents, times)
+        down = self._plan.agent_spans.at(agents[:, None], times) > 0
         for spells, start, until in self._churns_during(times):
             during = (start <= times) & (times < until)
             down = down | (during & spells.down(agents, during * (times - start)))
@@ -76,13 +76,13 @@ class Conditions:
     def link_works(self, links: Array, times: Array) -> Array:
         """Whether a message that starts then can be heard."""
         listens = self.agent_up(self._plan.topology.receiver[links], times)
-        return listens & ~self._plan.link_spans.cover(links, times)
+        return listens & (self._plan.link_spans.at(links[:, None], times) == 0)
 
     def awake(self, times: Array, agents: Array) -> Array:
         """Where agents are up at rising times, of shape (times, agents, replicates)."""
         column = times[:, None, None]
         down = np.empty((len(times), len(agents), self._replicates), bool)
-        down[...] = self._plan.agent_spans.cover(agents, column)
+        down[...] = self._plan.agent_spans.at(agents[:, None], column) > 0
         for spells, start, until in self._churns_during(times):
             during = slice(*times.searchsorted([start, until]))
             down[during] |= spells.down(agents, column[during] - start)

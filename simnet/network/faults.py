@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from simnet.network.lies import Lie
+from simnet.network.timetable import Timetable
 from simnet.network.topology import Topology
-from simnet.schema.base import Array, KeyedProblem, Name, Number, Section
+from simnet.schema.base import KeyedProblem, Name, Number, Section
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import NANOSECONDS, NEVER, PositiveSeconds, Seconds, nanoseconds
 
@@ -67,31 +68,6 @@ class Fault(Section):
         return nanoseconds(self.start), NEVER if self.until is None else nanoseconds(self.until)
 
 
-class Spans:
-    """Intervals [from, until) that each belong to one agent or link, and may overlap.
-
-    Their ends lie in one sorted list, by owner and then by time, with the number of intervals that
-    are open after each. An owner and a time do not fit one integer, so a time goes by its rank.
-    """
-
-    def __init__(self, spans: Sequence[tuple[int, int, int]]) -> None:
-        table = np.array(spans, np.int64).reshape(-1, 3)
-        self._times = np.unique(table[:, 1:])
-        ends = self._place(table[:, 0], table[:, 1:]).ravel()
-        order = np.argsort(ends)
-        self._ends = ends[order]
-        self._open = np.append(False, np.cumsum(np.tile([1, -1], len(table))[order]) > 0)
-
-    def _place(self, owners: Array, times: Array) -> Array:
-        rank = self._times.searchsorted(times, "right")
-        return owners[:, None] * (len(self._times) + 1) + rank
-
-    def cover(self, owners: Array, times: Array) -> Array:
-        if not len(self._ends):
-            return np.zeros(times.shape, bool)
-        return self._open[self._ends.searchsorted(self._place(owners, times), "right")]
-
-
 class FaultPlan:
     """The `faults` of a scenario, checked against the graph."""
 
@@ -119,8 +95,9 @@ class FaultPlan:
                             "the graph has no link between {} and {}.".format(*fault.link)
                         )
                 of_links += [(link, *fault.span()) for link in links]
-        self.agent_spans = Spans(of_agents)
-        self.link_spans = Spans(of_links)
+        #: Above 0 during an outage.
+        self.agent_spans = Timetable.of_spans(of_agents)
+        self.link_spans = Timetable.of_spans(of_links)
         self.stops_agents = bool(of_agents or self.churns)
 
     def spells(self, seconds: float) -> float:

@@ -63,6 +63,8 @@ class Topology:
     lost_one_way_links: bool = False
     #: Where the agents really are, if that is known.
     places: "Places | None" = None
+    #: The graph as it was given, if links or agents have been left out since.
+    whole: "Topology | None" = None
 
     @classmethod
     def of_edges(
@@ -140,6 +142,8 @@ class Topology:
         return np.moveaxis(sums.reshape(-1, *first.shape[1:]), 0, -2)
 
     def agent_named(self, name: str) -> int:
+        if name not in self.index and self.whole and name in self.whole.index:
+            raise InputError(f"{name!r} is not in the largest part, which is all that is kept.")
         if name not in self.index:
             raise InputError(f"the graph has no agent {name!r}. {suggest(name, self.names[:999])}")
         return self.index[name]
@@ -189,7 +193,11 @@ class Topology:
     def with_links(self, kept: Array) -> "Topology":
         values = {key: value[kept] for key, value in self.link_values.items()}
         return replace(
-            self, sender=self.sender[kept], receiver=self.receiver[kept], link_values=values
+            self,
+            sender=self.sender[kept],
+            receiver=self.receiver[kept],
+            link_values=values,
+            whole=self.whole or self,
         )
 
     def two_way(self) -> "Topology":
