@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simnet.estimation.matrices import product
+from simnet.estimation.matrices import apply, product
 from simnet.estimation.solve import inverse
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
@@ -80,17 +80,13 @@ def _gain(covariance: Array, beta: Array) -> tuple[Array, Array]:
         scaled = rest[row] / np.sqrt(np.where(seen, rest[row, row], np.inf))
         h, reading = scaled[:size], scaled[size:]
         rest = rest - h[:, None] * scaled
-        spread = _dot(covariance, h)
+        spread = apply(covariance, h)
         step = spread / (1 + (h * spread).sum(axis=0))
-        gain = gain + (reading - _dot(gain, h))[:, None] * step
+        gain = gain + (reading - apply(gain, h))[:, None] * step
         covariance = covariance - step[:, None] * spread
-        covariance -= (_dot(covariance, h) - step)[:, None] * step
+        covariance -= (apply(covariance, h) - step)[:, None] * step
         covariance = (covariance + covariance.swapaxes(0, 1)) / 2
     return gain, covariance
-
-
-def _dot(matrices: Array, vectors: Array) -> Array:
-    return (matrices * vectors).sum(axis=1)
 
 
 def moved(transition: Array, rows: Array) -> Array:

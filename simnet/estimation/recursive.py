@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from simnet.estimation import solve
+from simnet.estimation.matrices import apply, dot
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
 
@@ -35,12 +36,12 @@ class RecursiveFit:
         self._until_refresh -= 1
         if self._inverse is None or self._until_refresh <= 0:
             return self._restart(sums())
-        direction = np.einsum("ij...,j...->i...", self._inverse, x)
-        leverage = np.einsum("i...,i...->...", x, direction)
+        direction = apply(self._inverse, x)
+        leverage = dot(x, direction)
         if leverage.max() > self._WORST_LEVERAGE:
             return self._restart(sums())
         gain = direction / (1 + leverage)
-        residual = y - np.einsum("ln...,n...->l...", self._theta, x)
+        residual = y - apply(self._theta, x)
         self._theta = np.asarray(self._theta + residual[:, None] * gain)
         self._inverse -= gain[:, None] * direction
         return self._theta

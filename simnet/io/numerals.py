@@ -14,6 +14,8 @@ DecimalMark = Literal[".", ","]
 LARGEST = 1e100
 
 _OTHER = {".": ",", ",": "."}
+#: The cells that always stand for a missing value.
+MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL"])
 TRUTH = {"true": "1", "false": "0"}
 _REMEDY = (
     "If it marks a missing value, list it in `missing`. "

@@ -40,7 +40,7 @@ class WeightPowers:
 
     def nonnegative(self, rounds: int) -> bool:
         """Whether W^T is known to have no negative entry."""
-        if self._weights.nonnegative or self.spread(rounds).largest <= 2 / self._agents:
+        if not self._weights.has_negative or self.spread(rounds).largest <= 2 / self._agents:
             return True
         if self._agents > DENSE_AGENTS:
             return False

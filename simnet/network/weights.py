@@ -29,13 +29,9 @@ class Weights:
         """The diagonal."""
         return 1 - np.bincount(self.topology.receiver, self.on_links, self.topology.agents)
 
-    @property
-    def nonnegative(self) -> bool:
-        return bool(min(self.own.min(), self.on_links.min(initial=0)) >= -1e-12)
-
     @cached_property
     def has_negative(self) -> bool:
-        return bool(min(self.own.min(), self.on_links.min(initial=0)) < -1e-9)
+        return bool(min(self.own.min(), self.on_links.min(initial=0)) < -1e-12)
 
     @cached_property
     def symmetric(self) -> bool:

@@ -40,15 +40,12 @@ class Consensus(Private, Combining):
 
     tunable: ClassVar = {"chebyshev": [False, True], "blend": [False, True]}
 
-    def phase(self, agent: Agent, own: Sums, memory: Memory | None = None) -> Wait[Sums]:
+    def phase(self, agent: Agent, own: Sums, memory: Memory) -> Wait[Sums]:
         mix = (
             partial(chebyshev_mix, agent) if self.chebyshev else partial(agent.mix, rule=self.rule)
         )
         mixed = yield from mix(own, self.rounds, self.codec)
-        if memory:
-            memory.publish(mixed, lambda: 1 / self._worth(agent))
-        else:
-            agent.publish(mixed)
+        memory.publish(mixed, lambda: 1 / self._worth(agent))
         return mixed
 
     def _worth(self, agent: Agent) -> float:

@@ -29,7 +29,6 @@ T = TypeVar("T")
 In1 = Annotated[Array, "float64", 1, True]
 In2 = Annotated[Array, "float64", 2, True]
 In3 = Annotated[Array, "float64", 3, True]
-In4 = Annotated[Array, "float64", 4, True]
 Out1 = Annotated[Array, "float64", 1, False]
 Out2 = Annotated[Array, "float64", 2, False]
 Out3 = Annotated[Array, "float64", 3, False]

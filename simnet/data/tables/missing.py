@@ -9,7 +9,6 @@ from simnet.io.frame import Frame, Labels
 from simnet.io.numerals import TRUTH, is_numeral, written_number
 from simnet.schema.base import Array
 
-ALWAYS = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL"])
 _FEWEST_OTHER_VALUES = 4
 
 
@@ -42,8 +41,8 @@ def refuse_codes(frame: Frame, column: str, values: Array) -> None:
             code = str(end).removesuffix(".0")
             raise frame.error(
                 np.argmax(values == end),
-                f"column {column!r} holds {code} in {count:,} row{'s' * (count > 1)}, far from the rest, as a "
-                f"code for a missing value would be. If it is one, list it, as in "
+                f"column {column!r} holds {code} in {count:,} row{'s' * (count > 1)}, far from "
+                "the rest, as a code for a missing value would be. If it is one, list it, as in "
                 f"`missing: [{code}]`. If it is real, set `missing: []`, or "
                 f"`missing: {{{column}: []}}` among the marks of other columns.",
             )

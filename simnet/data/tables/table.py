@@ -13,7 +13,7 @@ from simnet.data.tables.agents import check_names, named_after_files
 from simnet.data.tables.keys import Cells, Files, Names, ShareOrTime, as_list
 from simnet.io.dataframes import HeldTable, read_parquet
 from simnet.io.frame import Frame, Labels, Wanted
-from simnet.io.numerals import DecimalMark
+from simnet.io.numerals import MISSING, DecimalMark
 from simnet.io.table_files import read_frame
 from simnet.schema.base import Count, KeyedProblem, Name, also_accepts
 from simnet.schema.errors import suggest, under
@@ -95,7 +95,7 @@ class Table(Data):
 
     def marks(self, column: str) -> frozenset[str]:
         """Of a missing value."""
-        return missing.ALWAYS.union(self.listed_marks(column) or ())
+        return MISSING.union(self.listed_marks(column) or ())
 
     @property
     def _wanted(self) -> Wanted:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from simnet.io.numerals import MISSING
 from simnet.io.sheet import Sheet, plain
 from simnet.schema.base import Array
 
-NO_VALUE = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "None", "null", "?")
+#: Attributes become text as Python prints them.
+NO_VALUE = MISSING | {"None"}
 
 Record = Mapping[str, Any]
 #: Each plain column name, with its value on every edge or node, and "" where that has none.

@@ -48,14 +48,17 @@ else:  # A plain union would blame both forms for a mistake in one.
 
 
 def until_certified(
-    agent: Agent, protocol: Scheduled, goal: Target, phase: Callable[[Agent, Sums], Wait[Sums]]
+    agent: Agent,
+    protocol: Scheduled,
+    goal: Target,
+    phase: Callable[[Agent, Sums, Memory], Wait[Sums]],
 ) -> Process:
     """The protocol's phases, each of which gives the mixed sums, for as long as they are needed."""
     certifier = _Certifier(agent, goal, protocol.needs().rounds, protocol.phase_count(agent.steps))
     memory = Memory(agent, with_squares=certifier.learns_noise)
 
     def talk(own: Sums) -> Process:
-        yield from certifier.decide((yield from phase(agent, own)), own, memory)
+        yield from certifier.decide((yield from phase(agent, own, memory)), own, memory)
 
     for step in protocol.phases(agent.steps):
         yield from agent.when(certifier.going_on, talk((yield from memory.until(step))))

@@ -13,6 +13,7 @@ from simnet.data.fading import FadingSums
 from simnet.data.samples import Samples
 from simnet.data.stream import Stream
 from simnet.estimation.bounds import signal_size, sum_rounding
+from simnet.estimation.matrices import product
 from simnet.estimation.sums import Sums
 from simnet.models.estimator import Estimator
 from simnet.models.least_squares import Faded
@@ -95,7 +96,7 @@ class Memory:
     def residual_squares(self, theta: Array) -> Array:
         """Σ ‖y − Θx‖², rounded up by what cancellation may have taken."""
         sums = self._sums
-        fitted = np.einsum("ln...,nk...->lk...", theta, sums.beta)
+        fitted = product(theta, sums.beta)
         explained = np.einsum("ln...,ln...->...", theta, 2 * sums.alpha - fitted)
         terms = self.squares + signal_size(theta, sums.beta) ** 2
         rounding = sum_rounding(self._agent.model.source.most_rows_until(self._agent.step)) * terms
