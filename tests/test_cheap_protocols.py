@@ -29,7 +29,7 @@ def test_chebyshev_contracts_as_the_closed_form_says():
         def run(self, agent):
             own = yield from agent.observe_until(1)
             slowest_mode = np.cos(2 * np.pi * agent.ids / 6) + 0 * own.packed
-            mixed = yield from self.phase(agent, own.like(slowest_mode))
+            mixed = yield from self.phase(agent, own.like(slowest_mode), self.memory(agent))
             agent.publish(mixed.alpha)
 
     scenario = small(

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from support import RING6, ROOT, command, final, small
+from support import RING6, ROOT, final, small
+from typer.testing import CliRunner
 
 import simnet
+from simnet.cli import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,7 +21,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     [page for page in PAGES if "```sh" in page.read_text("utf-8")],
     ids=lambda page: page.name,
 )
-def test_the_examples_run(page):
+def test_the_examples_run(page, monkeypatch):
+    """In this process, with figures made but not saved, which would take most of the time."""
+    monkeypatch.setattr(simnet.Results, "draw", lambda results, folder: results.figures)
+    monkeypatch.setattr("simnet.study.workers._WORTH_WORKERS_SECONDS", np.inf)
     ran = 0
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.S):
         if named := re.match(r"# (\w+\.\w+)\n", code):
@@ -28,8 +33,9 @@ def test_the_examples_run(page):
             exec(code, {})
         elif language == "sh":
             for line in re.findall(r"^simnet (.*)", code.replace("\\\n", ""), re.M):
-                done = command(*shlex.split(line, comments=True))
-                assert done.returncode == 0, done.stderr
+                arguments = shlex.split(line, comments=True)
+                done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+                assert done.exit_code == 0, done.output
                 ran += 1
     assert ran
 

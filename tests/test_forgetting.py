@@ -17,7 +17,7 @@ def error_against_weighted_least_squares(change, steps, period, forgetting, **se
         {
             "graph": {"kind": "ring", "agents": 3},
             "replicates": 1,
-            "data": data | {"features": ["a", "b"], "response": "y"},
+            "data": data | {"features": ["a", "b"], "response": "y", "missing": []},
             "protocol": {"kind": "residual", "period": period, "forgetting": forgetting},
             **sections,
         }
