@@ -6,7 +6,7 @@ import numpy as np
 
 from simnet.report.choose import worth_having
 from simnet.report.coefficients import shown_coefficients
-from simnet.report.labels import number
+from simnet.report.labels import aligned, number
 from simnet.report.results import Results
 
 _MOST_ROWS = 40
@@ -16,14 +16,12 @@ def _cells(results: Results) -> list[str]:
     summary, view = results.record.summary, results.record.view
     front = worth_having(summary, view)
     rows = np.arange(len(front)) if len(front) <= _MOST_ROWS else np.flatnonzero(front)[:_MOST_ROWS]
-    columns = []
-    for name in results.record.main_columns:
-        values = [number(value)[:48] for value in summary[name][rows].tolist()]
-        cells = [name.removeprefix("protocol."), *values]
-        justify = str.ljust if summary[name].dtype == object else str.rjust
-        columns.append([justify(cell, max(map(len, cells))) for cell in cells])
-    columns.append(["", *("*" if front[row] and len(front) > 1 else "" for row in rows)])
-    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    names = results.record.main_columns
+    table = [[*(name.removeprefix("protocol.") for name in names), ""]]
+    columns = ([number(value)[:48] for value in summary[name][rows].tolist()] for name in names)
+    stars = ["*" * bool(front[row] and len(front) > 1) for row in rows]
+    table += map(list, zip(*columns, stars, strict=True))
+    lines = aligned(table, [i for i, name in enumerate(names) if summary[name].dtype == object])
     if len(front) > 1:
         lines.append(f"* on the Pareto front ({front.sum():,} of {len(front):,} cells)")
     return [*lines, ""]
@@ -33,19 +31,13 @@ def _answers(results: Results) -> list[str]:
     if not (answers := results.by_protocol):
         return []
     table = [("protocol", results.view.cost, results.view.metric, ""), *answers]
-    widths = [max(len(row[i]) for row in table) for i in range(3)]
-    template = "{{:{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
-    return [*(template.format(*row).rstrip() for row in table), ""]
+    return [*aligned(table, on_the_left=(0, 3)), ""]
 
 
 def _coefficients(results: Results) -> list[str]:
     if not (shown := shown_coefficients(results.record)):
         return []
-    first, *widths = (max(map(len, column)) for column in zip(*shown.rows, strict=True))
-    lines = [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
-        for name, *cells in shown.rows
-    ]
+    lines = aligned(shown.rows, on_the_left=[0])
     return [f"{shown.caption}:", *lines, *filter(None, [shown.footnote]), ""]
 
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from simnet.engine import metrics
@@ -80,3 +80,11 @@ def settings_label(settings: Mapping[str, Any]) -> str:
         elif text:
             words.append(f"{name} = {text}{' s' if name in _IN_SECONDS else ''}")
     return ", ".join(word for word in words if word)
+
+
+def aligned(rows: Sequence[Sequence[str]], on_the_left: Container[int] = ()) -> list[str]:
+    """The lines of a table for the terminal. Columns are flush right, unless they are listed."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = ["<" if number in on_the_left else ">" for number in range(len(widths))]
+    template = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    return [template.format(*row).rstrip() for row in rows]

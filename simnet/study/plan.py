@@ -10,7 +10,7 @@ from simnet.agent.protocol import Scheduled
 from simnet.engine.forecast import forecast
 from simnet.protocols.consensus import NEGATIVE_WEIGHTS
 from simnet.report.choose import View
-from simnet.report.labels import number
+from simnet.report.labels import aligned, number
 from simnet.report.results import Results
 from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
@@ -69,8 +69,7 @@ class Plan:
         if self.trade_rows:
             header = list(self.trade_rows[0])
             rows = [header, *([*map(number, row.values())] for row in self.trade_rows)]
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines += ["  ".join(map(str.rjust, row, widths)) for row in rows] + [""]
+            lines += [*aligned(rows), ""]
         lines.append(self.finding)
         if self.results and self.coverage is not None:
             summary = self.results.tables["summary"]

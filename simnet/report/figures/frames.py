@@ -3,16 +3,16 @@
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import EngFormatter
 
 from simnet.engine.outcome import Columns
 from simnet.report.figures.chart import Chart
+from simnet.report.figures.lanes import MOST_LANES, lanes_chart
 from simnet.report.figures.network import numbered_ends
 from simnet.report.figures.style import COLOURS
 from simnet.report.record import Record
 from simnet.schema.base import Array
 
-_MOST_FRAMES, _MOST_LANES = 80, 30
+_MOST_FRAMES = 80
 #: Over more airtimes than this, a frame would be too thin to see.
 _WIDEST = 150
 #: The worst comes last, and so lies on top where a broadcast had several outcomes.
@@ -30,15 +30,13 @@ def frames(record: Record) -> Chart:
     phase = {name: column[table["step"] == table["step"][0]] for name, column in table.items()}
     senders, origin = numbered_ends(phase, agents)[0], phase["backoff_from"].min()
     shown = _stretch(phase)
-    lanes = np.sort(list(dict.fromkeys(senders[shown]))[:_MOST_LANES])
+    lanes = np.sort(list(dict.fromkeys(senders[shown]))[:MOST_LANES])
     shown = shown[np.isin(senders[shown], lanes)]
     lane, outcome = np.searchsorted(lanes, senders[shown]), phase["outcome"][shown]
     waited, sent, ended = (
         phase[name][shown] - origin for name in ("backoff_from", "sent", "ended")
     )
-    height = max(len(lanes), 6)
-    figure = Chart(record.look.width, 1.8 + 0.25 * height, 1.3 + 0.16 * height)
-    axes = figure.subplots()
+    figure, axes = lanes_chart(record.look.width, agents[lanes], "Sender", origin)
     handles: list[Line2D | Patch] = []
     for label, (outcomes, colour, hatch) in _LOOKS.items():
         if (own := np.isin(outcome, outcomes)).any():
@@ -58,11 +56,7 @@ def frames(record: Record) -> Chart:
         handles.append(Line2D([], [], color="0.45", linewidth=1.2, label="Backoff"))
     if (own := outcome == "no access").any():
         handles += axes.plot(sent[own], lane[own], "kx", markersize=5, label="Channel stayed busy")
-    axes.set_yticks(range(len(lanes)), [name[:24] for name in agents[lanes]])
-    axes.xaxis.set_major_formatter(EngFormatter(unit="s"))
-    axes.set(xlabel=f"Time after {origin:,.9g} s", ylabel="Sender")
     axes.use_sticky_edges = False
-    axes.locator_params("x", nbins=3 if figure.narrow else 6)
     figure.note(f"{len(shown):,} of {len(senders):,} frames, from step {phase['step'][0]:,.0f}")
     figure.add_legend(handles)
     return figure

@@ -2,15 +2,15 @@
 
 import numpy as np
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter
 
 from simnet.report.figures.chart import Chart
 from simnet.report.figures.frames import frames
+from simnet.report.figures.lanes import MOST_LANES, lanes_chart
 from simnet.report.figures.network import numbered_ends
 from simnet.report.figures.style import COLOURS
 from simnet.report.record import Record
 
-_MOST_MESSAGES, _MOST_LANES = 150, 30
+_MOST_MESSAGES = 150
 
 
 def timeline(record: Record) -> Chart | None:
@@ -25,7 +25,7 @@ def timeline(record: Record) -> Chart | None:
     if talks_in_phases:  # Show the first.
         trace = {name: column[trace["step"] == trace["step"][0]] for name, column in trace.items()}
     ends = numbered_ends(trace, agents)
-    lanes = np.sort(list(dict.fromkeys(ends.T.ravel()))[:_MOST_LANES])
+    lanes = np.sort(list(dict.fromkeys(ends.T.ravel()))[:MOST_LANES])
     shown = np.flatnonzero(np.isin(ends, lanes).all(axis=0))[:_MOST_MESSAGES]
     origin = trace["sent"][0]
     # Each holds the lines' starts above their ends.
@@ -35,9 +35,7 @@ def timeline(record: Record) -> Chart | None:
     usual = np.median((time[1] - time[0])[~lost]) if not lost.all() else 0
     time[1, lost] = time[0, lost] + usual / 2  # A dropped message stops half way.
     lane[1, lost] = lane[:, lost].mean(axis=0)
-    height = max(len(lanes), 6)
-    figure = Chart(record.look.width, 1.8 + 0.25 * height, 1.3 + 0.16 * height)
-    axes = figure.subplots()
+    figure, axes = lanes_chart(record.look.width, agents[lanes], "Agent", origin)
     handles = []
     for kind, colour, marker, label in [
         (~lost, COLOURS[0], ".", "Delivered"),
@@ -47,11 +45,7 @@ def timeline(record: Record) -> Chart | None:
             axes.plot(time[:, kind], lane[:, kind], color=colour, linewidth=0.6)
             axes.plot(time[1, kind], lane[1, kind], marker, color=colour, markersize=5)
             handles.append(Line2D([], [], color=colour, marker=marker, linewidth=0.6, label=label))
-    axes.set_yticks(range(len(lanes)), [name[:24] for name in agents[lanes]])
-    axes.xaxis.set_major_formatter(EngFormatter(unit="s"))
     title = f"{len(shown):,} of {len(trace['step']):,} messages, from step {trace['step'][0]:,.0f}"
-    axes.set(xlabel=f"Time after {origin:,.9g} s", ylabel="Agent")
-    axes.locator_params("x", nbins=3 if figure.narrow else 6)
     figure.note(title)
     figure.add_legend(handles)
     return figure
