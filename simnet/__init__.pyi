@@ -19,10 +19,10 @@ from .estimation.sums import Sums as Sums
 from .models.estimator import Estimator as Estimator
 from .models.model import Model as Model
 from .network.changes.changes import Changes as Changes
+from .network.graphs.graph import Graph as Graph
 from .network.lies import Lie as Lie
 from .network.medium import Dedicated as Dedicated
 from .network.medium import Medium as Medium
-from .network.topology import Graph as Graph
 from .network.topology import Topology as Topology
 from .report.results import Results as Results
 from .scenario.json_schema import json_schema as json_schema

@@ -34,7 +34,8 @@ class RandomWalk(LeastSquares, Moving):
 class _Kalman(Recursive):
     """The Kalman filter in information form, from no prior knowledge.
 
-    With q the variance of a step over that of the noise, each step does
+    `Filtered` gives the same but for its prior. A = I lets this one take a block of steps at once,
+    which is faster. With q the variance of a step over that of the noise, each step does
 
         (α, β) ← (α, β)(I + qβ)⁻¹ + Σ_agents (y xᵀ, x xᵀ),    Θ = α β⁺.
     """

@@ -1,19 +1,15 @@
 """Who can talk to whom."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import ValidationInfo
 
-from simnet.network.changes.changes import Changes
-from simnet.schema.base import MAX_AGENTS, Array, Kind
+from simnet.schema.base import MAX_AGENTS, Array
 from simnet.schema.errors import InputError, listed, suggest
-from simnet.schema.in_memory import is_instance
 from simnet.schema.kernels import In3, Indices, Out3, compiles, kernel, lanes
 
 if TYPE_CHECKING:
@@ -238,32 +234,3 @@ class Topology:
             positions=None if self.positions is None else self.positions[parts[0]],
             places=self.places and self.places.only(parts[0]),
         ).noting(f"Kept the largest of {len(parts):,} parts, without {listed(left_out)}.")
-
-
-class Graph(Kind):
-    """The `graph` section of a scenario."""
-
-    changes: Changes | None = None
-
-    mistaken_keys: ClassVar = {"m": "agents", "n": "agents", "nodes": "agents", "size": "agents"}
-
-    @classmethod
-    def parse(cls, given: Any, info: ValidationInfo) -> Self:
-        is_networkx = is_instance(given, "networkx", "Graph")
-        return super().parse({"kind": "file", "path": given} if is_networkx else given, info)
-
-    def keeps_largest(self) -> bool:
-        """Whether a disconnected graph gives its largest part, instead of being refused."""
-        return False
-
-    @abstractmethod
-    def build(self, named_by_data: Sequence[str] | None, seed: int) -> Topology: ...
-
-
-class GivenGraph(Graph):
-    """A graph whose nodes the user names."""
-
-    largest: bool = False
-
-    def keeps_largest(self) -> bool:
-        return self.largest

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from simnet.agent.experiment import replicates_differ
-from simnet.agent.protocol import Protocol, Rooted, Scheduled, Situation
+from simnet.agent.protocol import Protocol, Scheduled
 from simnet.agent.world import World
 from simnet.data.source import Source
 from simnet.estimation.families import GAUSSIAN
@@ -22,8 +22,14 @@ from simnet.network.network import Network
 from simnet.network.reach import within_range
 from simnet.network.topology import Topology
 from simnet.network.weights import build_weights
+from simnet.scenario.compatibility import (
+    check_changes,
+    check_medium,
+    check_misconduct,
+    check_protocol_fits,
+)
 from simnet.scenario.keys import Keys, digest
-from simnet.scenario.limits import check_limits, check_medium
+from simnet.scenario.limits import check_limits
 from simnet.scenario.model import Scenario
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import nanoseconds
@@ -53,30 +59,6 @@ def _model_of(source: Source) -> Model:
     linear = SiteEffects if source.intercepts > 1 else LeastSquares
     linear = RandomWalk if source.wander else linear
     return (source.model or (linear if source.family == GAUSSIAN else Glm))(source)
-
-
-def _check_misconduct(misconduct: Misconduct, model: Model, protocol: Protocol) -> None:
-    if model.source.standard_error is not None or model.source.measures:
-        problem = "a table's truth is the fit of all its rows, so no agent can be left out of it."
-        raise InputError(f"{problem} Lies and faulty sensors need synthetic data.")
-    if protocol.fits_rows or not model.has_sums:
-        raise InputError("lies and faulty sensors need a streaming protocol, on linear data.")
-    if misconduct.lies and (isinstance(protocol, Rooted) or not protocol.in_step):
-        problem = f"lies reach only protocols that exchange or mix, and {protocol.kind} does not."
-        raise InputError(f"{problem} Use consensus.")
-    if model.ages and any(fault.stuck or fault.offset for _, fault in misconduct.sensors):
-        raise InputError("a state space's measurements are whitened. Use gain, or stuck: 0.")
-
-
-def _check_changes(scenario: Scenario) -> None:
-    protocol, link = scenario.protocol, scenario.link
-    if isinstance(protocol, Rooted) or not protocol.in_step:
-        raise InputError(f"{protocol.kind} needs links that stay. Use consensus or tracking.")
-    changes = scenario.graph.changes
-    if changes and changes.announces_degrees and str(scenario.weights) != "metropolis":
-        raise InputError(f"{changes.kind} finds Metropolis weights as it goes. Remove weights.")
-    if link.broadcast or link.medium.kind != "dedicated" or link.spends_energy:
-        raise InputError("need dedicated links, with no broadcast or radio. Use faults instead.")
 
 
 class Builder:
@@ -119,7 +101,7 @@ class Builder:
                 lambda: Misconduct(given, topology) if any(misbehaves) else None,
             )
             if misconduct:
-                _check_misconduct(misconduct, model, protocol)
+                check_misconduct(misconduct, model, protocol)
         last_steps = source.runs_out_at
         steps = scenario.steps or (None if last_steps is None else int(last_steps.max()))
         if steps is None:
@@ -130,18 +112,7 @@ class Builder:
             scenario, keys, topology, topology_key, faults, misconduct, steps
         )
         with under("protocol"):
-            protocol.check(Situation(model, network))
-            if protocol.needs_symmetric_weights and not network.weights.symmetric:
-                problem = (
-                    f"{protocol.kind} needs the network's total, which only a symmetric W keeps."
-                )
-                raise InputError(f"{problem} Use weights: metropolis.", "kind")
-            if needs.rows and model.ages:
-                raise InputError(f"{protocol.kind} fits a Θ that stays. Use kalman.", "kind")
-            if source.has_offset and not needs.rows:
-                raise InputError(f"{protocol.kind} does not see offsets. Use newton.", "kind")
-            if protocol.needs_reliable_links and network.has_deadlines:
-                raise InputError(f"{protocol.kind} needs {network.reliable_links}.", "kind")
+            check_protocol_fits(protocol, model, network)
         assume = scenario.assume or model.known
         every = scenario.record_every or default_record_every(steps, protocol)
         settled: dict[str, Any] = {"steps": steps, "record_every": every}
@@ -214,7 +185,7 @@ class Builder:
         changes, opener, seconds = scenario.graph.changes, None, steps * scenario.step_time
         if changes:
             with under("graph", "changes"):
-                _check_changes(scenario)
+                check_changes(scenario)
                 opener = self._once(
                     ("changes", topology_key, seconds), lambda: changes.build(topology, seconds)
                 )

@@ -1,9 +1,7 @@
-"""The sizes and settings for which a cell is refused, before any work."""
+"""The sizes and times for which a cell is refused, before any work."""
 
 import math
 from collections.abc import Collection
-
-import numpy as np
 
 from simnet.agent.protocol import Protocol
 from simnet.agent.world import World
@@ -12,9 +10,7 @@ from simnet.engine.forecast import first_messages
 from simnet.estimation.packing import packed_size
 from simnet.network.faults import MAX_SPELLS
 from simnet.network.framing import MAX_ATTEMPTS, MAX_FRAMES, Framing, LinkTable
-from simnet.network.link import Link
 from simnet.network.network import Network
-from simnet.network.topology import Topology
 from simnet.protocols.gossip import Gossip
 from simnet.protocols.push_sum import PushSum
 from simnet.scenario.conditioning import check_conditioning
@@ -46,23 +42,6 @@ def check_limits(scenario: Scenario, world: World, network: Network) -> None:
         _check_gossip(protocol, world, network)
     elif protocol.in_step:
         _check_messages(protocol, world, network)
-
-
-def check_medium(link: Link, topology: Topology, protocol: Protocol) -> None:
-    medium = link.medium
-    if medium.windowed and not isinstance(link.hears, str) and topology.places is None:
-        problem = "is a distance, and the graph has no positions in metres or degrees."
-        raise InputError(f"{problem} Use neighbours or all.", "link", "hears")
-    if medium.contended and not protocol.in_step:
-        raise InputError(
-            f"{protocol.kind} does not talk in rounds, so it has no windows, which {medium.kind} "
-            "needs. Set link.medium to scheduled or dedicated.",
-            *("link", "medium"),
-        )
-    own = topology.link_values.get("bandwidth", np.full(1, np.nan))
-    if medium.contended and not (link.bandwidth or link.spreading_factor) and np.isnan(own).any():
-        problem = f"is missing. On {medium.kind} frames must take time, so give it, or a preset."
-        raise InputError(problem, "link", "bandwidth")
 
 
 def check_churn(network: Network, seconds: float) -> None:

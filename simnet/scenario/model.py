@@ -15,8 +15,8 @@ import simnet.protocols  # noqa: F401  Importing registers the built-in kinds.
 from simnet.agent.protocol import Protocol
 from simnet.data.source import Data
 from simnet.network.faults import Fault
+from simnet.network.graphs.graph import Graph
 from simnet.network.link import Link
-from simnet.network.topology import Graph
 from simnet.network.weights import WeightRule
 from simnet.schema.assumptions import Assume
 from simnet.schema.base import AS_SETTINGS, Count, Positive, Section, Whole

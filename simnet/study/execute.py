@@ -26,15 +26,9 @@ from simnet.study.identity import code_digest, identity, versions
 from simnet.study.limits import check_study
 from simnet.study.plugin_check import check_plugins
 from simnet.study.remarks import notes_before, remarks
+from simnet.study.replicates import replicate_blocks, replicate_excerpt, share_meeting
 from simnet.study.store import Store
-from simnet.study.tables import (
-    make_tables,
-    replicate_blocks,
-    replicate_excerpt,
-    share_meeting,
-    varied_keys,
-    varied_settings,
-)
+from simnet.study.tables import make_tables, varied_keys, varied_settings
 from simnet.study.tasks import CellGroup, EngineChoice, make_groups, make_tasks
 from simnet.study.theory import add_theory
 from simnet.study.workers import run_tasks

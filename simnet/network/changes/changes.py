@@ -1,11 +1,9 @@
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from simnet.network.topology import Topology
 from simnet.schema.base import Array, Kind
-
-if TYPE_CHECKING:
-    from simnet.network.topology import Topology
 
 #: Given a phase's time in nanoseconds, which never falls, and the number of a round in it: which
 #: links exist, as (links, replicates).
@@ -21,5 +19,5 @@ class Changes(Kind):
     announces_degrees: ClassVar[bool] = False
 
     @abstractmethod
-    def build(self, topology: "Topology", seconds: float) -> Opener:
+    def build(self, topology: Topology, seconds: float) -> Opener:
         """For a run of this length. Raises an InputError if it does not fit."""

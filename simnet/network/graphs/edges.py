@@ -7,7 +7,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from simnet.network.topology import GivenGraph, Topology
+from simnet.network.graphs.graph import GivenGraph
+from simnet.network.topology import Topology
 from simnet.schema.base import Array, Name
 from simnet.schema.errors import InputError
 

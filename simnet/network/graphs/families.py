@@ -10,7 +10,8 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from simnet.network.topology import Graph, Topology, check_size
+from simnet.network.graphs.graph import Graph
+from simnet.network.topology import Topology, check_size
 from simnet.schema.base import MAX_AGENTS, Count, Positive
 from simnet.schema.errors import InputError
 from simnet.schema.randomness import Purpose, generator

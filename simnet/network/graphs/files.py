@@ -21,13 +21,14 @@ from simnet.network.graphs.coordinates import (
 from simnet.network.graphs.direction import column_of_direction
 from simnet.network.graphs.edge_tables import read_table
 from simnet.network.graphs.formats import Format, format_of, read_format
+from simnet.network.graphs.graph import GivenGraph
 from simnet.network.graphs.held import GraphPath, HeldGraph
 from simnet.network.graphs.json_graphs import graph_of_json
 from simnet.network.graphs.naming import named_by, named_by_id
 from simnet.network.graphs.raw_graph import NO_VALUE, RawGraph
 from simnet.network.graphs.tidying import tidy
 from simnet.network.link import Link
-from simnet.network.topology import GivenGraph, Topology
+from simnet.network.topology import Topology
 from simnet.schema.base import Array, Name, Positive, Section
 from simnet.schema.errors import InputError, listed, suggest, under
 

@@ -13,7 +13,8 @@ from simnet.io.numerals import DecimalMark, is_numeral, numbers
 from simnet.io.sheet import Grid, Sheet, plain
 from simnet.network.geography import LATITUDE_NAMES, LONGITUDE_NAMES, Places
 from simnet.network.graphs.coordinates import Coordinates, beyond_degrees, check_metres
-from simnet.network.topology import GivenGraph, Topology, check_size
+from simnet.network.graphs.graph import GivenGraph
+from simnet.network.topology import Topology, check_size
 from simnet.schema.base import Array, Count, FilePath, KeyedProblem, Name, Positive
 from simnet.schema.errors import InputError, under
 from simnet.schema.units import Metres
