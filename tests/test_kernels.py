@@ -14,8 +14,10 @@ import simnet
 from simnet.data.normals import Normals
 from simnet.engine.run import start
 from simnet.estimation.norms import spectral_norm
-from simnet.estimation.packing import sum_products
+from simnet.estimation.packing import sum_products, through_beta
 from simnet.estimation.solve import least_squares
+from simnet.scenario.cells import expand
+from simnet.scenario.document import Document
 from simnet.schema import kernels
 from simnet.schema.randomness import Purpose, generator
 from simnet.study import tasks
@@ -135,3 +137,19 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
 
     double.compiled(values := np.ones(3))
     assert values.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (3, 2)])
+def test_a_form_through_packed_beta(shape, either_way):
+    left, right, alpha = np.random.default_rng(0).standard_normal((3, *shape, 5, 300))
+    beta = np.einsum("li...,lj...->ij...", alpha, alpha)
+    forms = through_beta(left, simnet.Sums.of(alpha, beta).packed, right)
+    np.testing.assert_allclose(forms, np.einsum("li...,ij...,lj...->...", left, beta, right))
+
+
+def test_a_stop_that_is_added_later_is_compiled_as_the_others_were(monkeypatch):
+    monkeypatch.setattr(tasks, "WORTH_COMPILING_SECONDS", -1)
+    cells = expand(Document.load(small(sweep={"protocol.stop": [5, 10]})), sweep=True)
+    groups = tasks.make_groups(cells, "batched", trace=False)
+    (task,) = tasks.make_tasks(groups, {cells[0]: [range(2)], cells[1]: []})
+    assert task.groups[0].experiment.compiled

@@ -237,3 +237,19 @@ def test_a_target_below_the_honest_pooled_error_is_not_hopeless():
     results = simnet.tune(scenario, target=target, protocols="tree")
     assert results.best.error <= target and results.best.bytes < 150
     assert not any("hitting the digits" in note for note in results.notes)
+
+
+@pytest.mark.parametrize("rule", ["trimmed", "clipped", "ios"])
+@pytest.mark.parametrize("wild", [np.nan, np.inf])
+def test_a_rule_leaves_out_what_is_not_finite(rule, wild, either_way):
+    protocol = Once(values=[0, 1, 1, 1, 0], rule=rule).model_copy(
+        update={"values": [0, 1, 1, 1, wild]}
+    )
+    assert 0 < first_of(protocol, "batched")[0] < 1
+
+
+@both_engines
+def test_little_does_not_count_a_fellow_liar(engine):
+    faults = [{"agent": agent, "lies": {"kind": "little", "size": 0}} for agent in (3, 4)]
+    protocol = Once(values=[0, 1, 2, 5, 12], rule="mean", rounds=2)
+    assert first_of(protocol, engine, faults=faults)[0] == pytest.approx((3 * 4 + 2 * 1) / 5)
