@@ -53,7 +53,7 @@ class Residual(Forgetful, Rooted):
     tolerance: Positive = 0.1
     rounds: Annotated[Count, Field(le=100)] | None = None
 
-    tunable: ClassVar = {"tolerance": between(0.02, 3.0)}
+    tunable: ClassVar = {"tolerance": between(0.02, 3.0), "rounds": [1, 2, 3, 4, 6, 10, 20]}
 
     def uses_masks(self) -> bool:
         return True

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from simnet.agent.protocol import Protocol
-from simnet.engine.metrics import AVERAGE
+from simnet.engine.metrics import over_the_run
 from simnet.network.reach import OutOfRange
 from simnet.scenario.build import Builder
 from simnet.scenario.cells import Cell, expand
@@ -33,10 +33,6 @@ _PRICES = {
     "cost": "link.cost_per_message or link.cost_per_byte",
     "lag": "link.latency or link.bandwidth",
 }
-
-
-def _needs_whole_run(metric: str) -> bool:
-    return metric.startswith(AVERAGE) or metric == "pooled_ratio"
 
 
 def given_protocol(document: Document) -> dict[str, Any]:
@@ -68,7 +64,10 @@ def base_cell(document: Document) -> Cell:
             return expand(changed(document, {"protocol": protocol}), sweep=False)[0]
         except InputError as error:
             problems.append(error)
-    raise problems[0]
+    # The user has not named a stand-in, so an error that does is beside the point.
+    raise min(
+        problems, key=lambda error: any(f"{kind} " in error.problem for kind in Protocol.kinds)
+    )
 
 
 def radios_in_range(document: Document, chosen: dict[str, Values]) -> tuple[Document, list[str]]:
@@ -142,7 +141,7 @@ class Entrants:
         metric: str,
     ) -> None:
         steps = cell.world.steps
-        only_the_end = {} if _needs_whole_run(metric) else {"plot.from_step": steps}
+        only_the_end = {} if over_the_run(metric) else {"plot.from_step": steps}
         #: The scenario, scored only where the metric looks.
         self.lean = changed(document, {"record_every": steps, **only_the_end})
         self._metric, self._builder, world = metric, Builder(), base_cell(self.lean).world
@@ -211,10 +210,7 @@ class Entrants:
         for point in [*scan, *space.ladder(scan[0])[1:3]]:
             try:
                 cell = self._cell(setting := space.changes(point) | changes)
-                if (
-                    _needs_whole_run(self._metric)
-                    and cell.scenario.protocol.last_round() is not None
-                ):
+                if over_the_run(self._metric) and cell.scenario.protocol.last_round() is not None:
                     problem = f"talks only once all samples are in, so it has no {self._metric}."
                     raise InputError(f"{space.kind.kind} {problem}")
                 yield setting
