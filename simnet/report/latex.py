@@ -12,7 +12,10 @@ from simnet.io.files import readable
 from simnet.report.choose import ROUNDING, rounding_floor, silence
 from simnet.report.labels import METRICS, key_label
 from simnet.report.record import Record
+from simnet.schema.base import Array
 
+#: A column with a longer text is wrapped.
+_LONGEST_TEXT = 32
 _ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -71,22 +74,41 @@ def _column(summary: Columns, name: str) -> list[str]:
 
 
 def _baseline(record: Record, kind: str, names: list[str]) -> list[str] | None:
-    """Its entries, where all cells have the same; None if that leaves no error."""
+    """Its entries, if the cells are of one problem. Silence takes the best of their methods."""
     summary, entries = record.summary, []
+    if not np.allclose(summary["pooled_error"], summary["pooled_error"][0], 1e-6, 0):
+        return None
+    row = int(silence(summary, record.view.metric).argmin())
     for name in names:
-        values = summary.get(f"{kind}_{name}", np.nan * summary[name])
+        value = record.value(f"{kind}_{name}", row)
         if name in METRICS and kind == "local":
-            values = silence(summary, name)
+            value = silence(summary, name)[row]
         elif name in METRICS and "standard_error" in summary and not judges_own_rows(name):
-            values = np.nan * values  # A table's pooled fit is the truth.
+            value = np.nan  # A table's pooled fit is the truth.
         elif name == "bytes" and kind == "local":
-            values = 0 * summary[name]
-        is_common = np.isfinite(values[0]) and np.allclose(values, values[0], 1e-6, 0)
-        entries.append(_entry(values[0] if is_common else np.nan, 4 if name in COSTS else 3))
-    has_error = any(
-        name in METRICS and entry != "--" for name, entry in zip(names, entries, strict=True)
-    )
-    return entries if has_error else None
+            value = 0
+        elif len(set(summary.get(f"{kind}_{name}", ()))) > 1 and name not in METRICS:
+            value = np.nan  # The cells have different radios.
+        entries.append(_entry(value if np.isfinite(value) else np.nan, 4 if name in COSTS else 3))
+    pairs = zip(names, entries, strict=True)
+    return entries if any(name in METRICS and entry != "--" for name, entry in pairs) else None
+
+
+def _shortfalls(record: Record) -> tuple[Array, str]:
+    """After `tune`: the protocols whose best is beyond the limit, and a footnote for them."""
+    view, summary = record.view, record.summary
+    name, limit = (view.metric, view.target) if view.budget is None else (view.cost, view.budget)
+    if "tried" not in record.tables or limit is None:
+        return np.zeros(len(summary["cell"]), bool), ""
+    goal = rf"{_entry(name.replace('_', ' '), 0)} $\le$ {_entry(limit, 4)}"
+    return summary[name] > limit, rf"$^\dagger$ No setting was found with {goal}."
+
+
+def _alignment(summary: Columns, name: str) -> str:
+    if name in summary and summary[name].dtype != object:
+        return "r"
+    is_long = any(len(str(text)) > _LONGEST_TEXT for text in summary.get(name, ()))
+    return r"p{0.35\linewidth}" if is_long else "l"
 
 
 def summary_table(record: Record) -> str:
@@ -105,12 +127,20 @@ def summary_table(record: Record) -> str:
         for kind, title in [("local", "No communication"), ("pooled", "All samples pooled")]
         if (entries := _baseline(record, kind, measures))
     ]
-    is_text = [name not in summary or summary[name].dtype == object for name in names]
+    short, footnote = _shortfalls(record)
+    columns[0] = [
+        text + r"$^\dagger$" * bool(each) for text, each in zip(columns[0], short, strict=True)
+    ]
+    alignment = [_alignment(summary, name) for name in names]
+    for column, kind in zip(columns, alignment, strict=True):
+        column[:] = [r"\raggedright " * kind.startswith("p") + text for text in column]
     lines = [
         r"% Needs \usepackage{booktabs}. Means over replicates; \pm gives the 95% interval.",
-        rf"\begin{{tabular}}{{{''.join('l' if each else 'r' for each in is_text)}}}",
+        rf"\begin{{tabular}}{{{''.join(alignment)}}}",
         r"\toprule",
     ]
     for rows in filter(None, [[headings], [*map(list, zip(*columns, strict=True))], baselines]):
         lines += [*(" & ".join(row) + r" \\" for row in rows), r"\midrule"]
-    return readable("\n".join([*lines[:-1], r"\bottomrule", r"\end{tabular}", ""]))
+    lines[-1] = r"\bottomrule"
+    lines += [rf"\multicolumn{{{len(names)}}}{{l}}{{{footnote}}} \\"] * bool(short.any())
+    return readable("\n".join([*lines, r"\end{tabular}", ""]))

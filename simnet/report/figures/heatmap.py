@@ -53,7 +53,7 @@ def heatmap(record: Record) -> Chart | None:
             ink = "white" if np.isfinite(values[row]) and norm(values[row]) > 0.5 else "black"
             axes.text(across[row], up[row], text, ha="center", va="center", size=size, color=ink)
     side = "bottom" if figure.narrow else "right"
-    bar = figure.colorbar(image, ax=grid.tolist(), label=scale.label, location=side)
+    bar = figure.colorbar(image, ax=grid.tolist(), label=wrapped(scale.label, 44), location=side)
     if scale.kind == "log":
         label_log_axis(bar.long_axis, narrow=figure.narrow)
     return figure

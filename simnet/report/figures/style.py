@@ -106,7 +106,7 @@ def label_log_axis(axis: Axis, prefixes: bool = False, narrow: bool = False) -> 
     """Plain numbers, at 1, 2 and 5 where few decades are shown. Call it once the data are drawn."""
     low, high = sorted(axis.get_view_interval())
     decades = np.log10(high / low)
-    subs = (1, 2, 5) if decades < (1.3 if narrow else 2.6) else (1,)
+    subs = (1, 2, 5) if decades < (1.3 if narrow else 2.6) else (1, 3) if decades < 2 else (1,)
     axis.set_major_locator(
         MaxNLocator(4 if narrow else 6, steps=[1, 2, 5, 10])
         if decades < 0.6
