@@ -140,7 +140,9 @@ class Regression:
         self._keep(np.argsort(times, kind="stable"))
         assert self._times is not None
         owner = np.zeros(len(self._times), int) if self._owner is None else self._owner
-        gap, step = timing.usual_gap(self._times, owner), self._step_time / NANOSECONDS
+        (gap, repeats), step = timing.usual_gap(self._times, owner), self._step_time / NANOSECONDS
+        if repeats and self._owner is not None:
+            self._notes.append(f"Rows with the agent and time of another, all used: {repeats:,}.")
         self._advice = (
             f" An agent's rows are usually {_duration(gap)} apart, and step_time is "
             f"{_duration(step)}. For one row a step, set step_time: {_duration(gap)}."

@@ -92,11 +92,12 @@ def steps_at(times: Array, step_time: int) -> Array:
     return steps
 
 
-def usual_gap(times: Array, owner: Array) -> float:
-    """The median of the seconds between two rows of one agent."""
+def usual_gap(times: Array, owner: Array) -> tuple[float, int]:
+    """The median of the seconds between two rows of one agent, and how often there are none."""
     order = np.lexsort((times, owner))
-    gaps = np.diff(times[order])[np.diff(owner[order]) == 0]
-    return float(np.median(gaps[gaps > 0])) / NANOSECONDS if gaps.any() else 0.0
+    gaps = np.diff(times[order])[(np.diff(owner[order]) == 0) & (times[order][1:] >= 0)]
+    median = float(np.median(gaps[gaps > 0])) / NANOSECONDS if gaps.any() else 0.0
+    return median, int(np.sum(gaps == 0))
 
 
 def ranks(groups: Array) -> Array:
