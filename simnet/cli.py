@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+#: A log or a pipe is told the progress this seldom.
+_QUIET_SECONDS = 60
 
 Command = Callable[..., None]
 Scenario = Annotated[Path, Argument(help="A scenario's YAML file.")]
@@ -43,11 +47,12 @@ def _axis(given: list[str] | None, key: str, option: str) -> Any:
     return _pairs([f"{key}={text}" for text in given or []], option, lists=True).get(key)
 
 
-def _amount(text: str) -> float:
-    from simnet.schema.units import BYTES, quantity
+def _amount(text: str, column: str | None) -> float:
+    from simnet.schema.units import BYTES, DAYS, JOULES, quantity
 
+    units = DAYS if column == "battery_days" else JOULES if "joules" in (column or "") else BYTES
     try:
-        return float(quantity(text, BYTES))
+        return float(quantity(text, units))
     except ValueError as error:
         raise InputError(f"got {text!r}; {error}.", place="--budget") from None
 
@@ -74,7 +79,15 @@ def _say(note: str) -> None:
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[float], None]]:
     if not sys.stderr.isatty():
-        yield lambda share: None
+        said_at = time.monotonic()
+
+        def now_and_then(share: float) -> None:
+            nonlocal said_at
+            if time.monotonic() > said_at + _QUIET_SECONDS:
+                said_at = time.monotonic()
+                _say(f"{share:.0%} done.")
+
+        yield now_and_then
         return
     from rich.console import Console
     from rich.progress import Progress
@@ -125,7 +138,10 @@ def _question(
     vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Any other axis.")] = None,
     target: Annotated[float | None, Option(help="Name the cheapest with this error.")] = None,
     budget: Annotated[
-        str | None, Option(metavar="BYTES", help="Name the best within this, such as 5kB.")
+        str | None,
+        Option(
+            metavar="COST", help="Name the best within this: 5kB, or with --minimize 2J or 1year."
+        ),
     ] = None,
     metric: Annotated[
         str | None, Option(help="A column to use in place of error (on a table, error_in_se).")
@@ -141,7 +157,7 @@ def _question(
         stop=_axis(stop, "protocol.stop", "--stop"),
         vary=_pairs(vary, "--vary", lists=True),
         target=target,
-        budget=budget and _amount(budget),
+        budget=budget and _amount(budget, minimize),
         metric=metric,
         minimize=minimize,
         cluster=cluster,

@@ -168,3 +168,10 @@ def test_one_file_of_measurements_can_be_both_the_graph_and_its_trace():
     graph = file | {"largest": True, "columns": {"delivery": "pdr"}, "changes": file}
     assert final(small(graph=graph)).messages == 4 * 2 * 4
     assert "'c' is not in the largest part" in refusal(small(graph=graph, faults=[{"agent": "c"}]))
+
+
+def test_tune_without_a_protocol_names_the_real_obstacle():
+    scenario = changing(WAYPOINT, link={"preset": "ble"})
+    del scenario["protocol"]
+    with pytest.raises(simnet.InputError, match="need dedicated links"):
+        simnet.tune(scenario, target=0.1)

@@ -204,3 +204,32 @@ def test_the_latex_table_has_the_baselines_that_all_cells_share():
         ]
     ]
     assert "multicolumn" not in "".join(rows(**{"data.sigma_noise": [1, 2]})[1])
+
+
+def test_seeds_are_counted_and_not_chosen_among():
+    results = simnet.sweep(small(), vary={"seed": range(6)}, target=0.14)
+    errors = results.summary.error
+    assert results.finding == (
+        f"Over 6 seeds, the error is {errors.mean():.3g} on average ({errors.min():.3g} to "
+        f"{errors.max():.3g}), for 2,560 bytes. {sum(errors <= 0.14)} of them have error ≤ 0.14."
+    )
+    assert "by luck" in simnet.sweep(small(), zeta=[5, 10], vary={"seed": [1, 2]}).finding
+
+
+def test_a_key_that_is_idle_only_beside_the_winners_other_settings():
+    results = simnet.sweep(small(replicates=50), zeta=[10, 4], stop=[10, 12], budget=700)
+    assert "With its other settings, S has no effect" in results.finding
+
+
+def test_the_finding_says_which_steps_an_average_leaves_out():
+    assert "Steps before 2 do not count" in simnet.sweep(small(), metric="average_error").finding
+    assert "do not count" not in simnet.sweep(small()).finding
+
+
+def test_the_latex_table_marks_a_protocol_that_falls_short():
+    fixed = {"protocol.period": 20, "protocol.codec": "float64", "protocol.rounds": 1}
+    scenario = small(graph={"kind": "ring", "agents": 12}, replicates=20)
+    results = simnet.tune(scenario, target=0.12, protocols="tree,tracking", set=fixed)
+    rows = {line.split(" & ")[0] for line in results.to_latex().splitlines()}
+    assert {"tree", r"tracking$^\dagger$"} <= rows
+    assert r"No setting was found with error $\le$ $0.12$" in results.to_latex()

@@ -102,6 +102,11 @@ def judges_own_rows(column: str) -> bool:
     return metric_of(column) in METRICS and METRICS[metric_of(column)].by_own_rows
 
 
+def over_the_run(column: str) -> bool:
+    """Whether it counts all steps from `plot.from_step` on, and not only the last."""
+    return column.startswith(AVERAGE) or column == "pooled_ratio"
+
+
 def with_averages() -> list[str]:
     """The columns that have an interval and baselines."""
     main = [name for name, metric in METRICS.items() if metric.main]
@@ -126,7 +131,7 @@ def is_taken(name: str) -> bool:
         "no_pooled_fit standard_error pareto cell step round agent replicate replicates seed "
         "steps target x y last_phase unheard no_rows unlike_agents battery_days transmit_seconds "
         "honest theory_mse theory_average_mse listen_seconds wake_seconds sleep_seconds "
-        "local_joules local_joules_worst local_battery_days"
+        "from_step local_joules local_joules_worst local_battery_days"
     )
     return name in (
         *metric_columns("truth"),

@@ -18,6 +18,8 @@ _FLOAT_BITS, _HIGHEST_PILOT_ORDER = 53, 6
 
 
 def caveats(record: Record, row: int, beats_silence: bool) -> Iterator[str]:
+    if "seed" in record.varied and len(set(record.summary["seed"])) > 1:
+        yield "It was chosen among seeds too, and so by luck; raise replicates instead."
     yield from _close_rival(record, row)
     yield from _idle_keys(record, row)
     if beats_silence:
@@ -66,19 +68,22 @@ def _is_flat(values: Array) -> bool:
 
 def _idle_keys(record: Record, row: int) -> Iterator[str]:
     summary, metric = record.summary, record.view.metric
-    values, idle = comparable(summary, metric), {}
+    values, idle, where = comparable(summary, metric), {}, "Here"
     for key in record.varied if record.value("bytes", row) else ():
         line = _line(record, row, key)
         if len(set(summary[key][line])) > 1 and _is_flat(values[line]):
             idle["the protocol" if key in ("protocol", "protocol.kind") else key_label(key)] = line
+            lines = record.grouped([other for other in record.varied if other != key]).values()
+            if not all(_is_flat(values[rows]) for rows in lines):
+                where = "With its other settings,"
     if not idle:
         return
     keys = f"{' and '.join(idle)} {'have' if len(idle) > 1 else 'has'}"
     averages = summary.get(AVERAGE + metric, np.zeros(len(values)))
     if all(np.isnan(averages[line]).any() or _is_flat(averages[line]) for line in idle.values()):
-        yield f"Here {keys} no effect on the {metric}."
+        yield f"{where} {keys} no effect on the {metric}."
     else:
-        yield f"Here {keys} no effect on the final {metric}; judge by {AVERAGE}{metric}."
+        yield f"{where} {keys} no effect on the final {metric}; judge by {AVERAGE}{metric}."
 
 
 def _room(record: Record, row: int, key: str) -> tuple[float, float]:

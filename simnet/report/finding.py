@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from simnet.engine.metrics import over_the_run
 from simnet.report.caveats import caveats, rivals
 from simnet.report.choose import (
     ROUNDING,
@@ -27,9 +28,26 @@ _TEN_YEARS = 3652.5
 
 
 def finding(record: Record) -> str:
+    if record.varied == ["seed"] and len(record.summary["cell"]) > 1:
+        return _over_seeds(record)
     row = shown_row(record.summary, record.view)
     further = [] if row is None else [*_pooling_hurts(record, row), *on_prediction(record, row)]
     return " ".join([_answer(record), *further])
+
+
+def _over_seeds(record: Record) -> str:
+    """Seeds repeat one setting, so none of them is an answer."""
+    view, values = record.view, record.summary[record.view.metric]
+    costs, seeds = record.summary[view.cost], len(values)
+    text = (
+        f"Over {seeds:,} seeds, the {view.metric} is {values.mean():.3g} on average "
+        f"({values.min():.3g} to {values.max():.3g}), {price(costs.mean(), view.cost)}."
+    )
+    if view.target is not None:
+        text += f" {np.sum(values <= view.target):,} of them have {_goal(view)}."
+    elif view.budget is not None:
+        text += f" {np.sum(costs <= view.budget):,} of them stay within {_budget(view)}."
+    return text
 
 
 def _pooling_hurts(record: Record, row: int) -> Iterator[str]:
@@ -135,8 +153,8 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
         return f"No communication is needed for {_goal(view)}: {reached}."
     is_best = row is None or local[quiet] <= summary[view.metric][row]
     if view.budget is not None and is_best and _silence_costs(record)[quiet] <= view.budget:
-        limit = _budget(view)
-        return f"Within {limit}, no communication is best: {view.metric} {local[quiet]:.3g}{how}."
+        best = f"no communication is {'the best found' if 'tried' in record.tables else 'best'}"
+        return f"Within {_budget(view)}, {best}: {view.metric} {local[quiet]:.3g}{how}."
     return None
 
 
@@ -146,6 +164,8 @@ def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
     yield from _undelivered(record, row)
     yield f"{subject} {_result(record, row)}."
     yield from _target(record, row)
+    if over_the_run(record.view.metric) and (first := record.value("from_step", row)) > 1:
+        yield f"Steps before {first:,.0f} do not count in it; plot.from_step sets that."
     yield from _battery(record, row)
     if record.view.target is None and record.view.budget is None:
         yield from _baselines(record, row, with_silence=not verdict)

@@ -31,6 +31,7 @@ BITS_PER_SECOND = {
     for prefix, scale in [("", 1), ("k", 10**3), ("M", 10**6), ("G", 10**9)]
 }
 BYTES = {"B": "1", "kB": "1e3", "MB": "1e6", "GB": "1e9"}
+DAYS = {"d": "1", "day": "1", "days": "1", "year": "365.25", "years": "365.25"}
 METRES = {"m": "1", "km": "1000"}
 JOULES = {"nJ": "1e-9", "uJ": "1e-6", "µJ": "1e-6", "μJ": "1e-6", "mJ": "1e-3", "J": "1"}
 JOULES |= {"kJ": "1e3", "Wh": "3600"}

@@ -35,7 +35,14 @@ def replicate_blocks(
     """The table of replicates in pieces, so that it can be written without being held."""
     ends = [name + end for name in with_averages() for end in ("_low", "_high")]
     never = {*ends, *SUMMARIES, "pareto", "meets_target", "replicates", "standard_error"}
-    never |= {"last_phase", "no_rows", "unlike_agents", "theory_mse", "theory_average_mse"}
+    never |= {
+        "from_step",
+        "last_phase",
+        "no_rows",
+        "unlike_agents",
+        "theory_mse",
+        "theory_average_mse",
+    }
     never |= {"local_joules", "local_joules_worst", "local_battery_days"}
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.

@@ -134,6 +134,7 @@ def _summary_and_curves(cell: Cell, outcome: Outcome, error_q95: float) -> tuple
         summary["last_phase"] = np.array([last])
     curves = {name: values[:-1] for name, values in means.items()}
     if not by_round:
+        summary["from_step"] = np.array([world.from_step])
         curves |= {"step": world.records, "time": world.records * world.step_time / NANOSECONDS}
     else:
         rounds = np.arange(len(curves["error"]))
