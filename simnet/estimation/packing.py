@@ -7,6 +7,7 @@ import numpy as np
 
 from simnet.schema.base import Array
 from simnet.schema.kernels import (
+    In1,
     In2,
     In3,
     Out1,
@@ -116,6 +117,25 @@ def _add_products(samples: In3, features: int, earlier: In2, packed: Out2) -> No
                             for b in lanes(first, first + size):
                                 packed[place, b] += samples[last, i, b] * samples[last, j, b]
                     place += 1
+
+
+def beta_norm(packed: Array, outputs: int, squares: Array) -> Array:
+    """‖β‖_F, in units in which features with these mean `squares` are of size 1."""
+    rows, columns = trapezoid(outputs, len(squares))
+    units = np.append(np.where(squares > 0, squares, 1) ** -0.5, np.zeros(outputs))
+    weights = units[rows] * units[columns] * np.where(rows == columns, 1, math.sqrt(2))
+    totals, flat = np.zeros(packed.shape[1:]), np.ascontiguousarray(packed).reshape(len(packed), -1)
+    _add_weighted_squares(weights, flat, totals.reshape(-1))
+    return np.sqrt(totals)
+
+
+@kernel
+def _add_weighted_squares(weights: In1, packed: In2, totals: Out1) -> None:
+    for first, size in tiles(len(totals)):
+        for place in range(len(weights)):
+            if weights[place]:
+                for b in lanes(first, first + size):
+                    totals[b] += (weights[place] * packed[place, b]) ** 2
 
 
 def through_beta(left: Array, packed: Array, right: Array) -> Array:

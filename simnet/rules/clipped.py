@@ -14,11 +14,9 @@ class Clipped(Robust):
     kind = "clipped"
 
     def combine(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
-        links, kept = agent.incoming, arrived
+        links = agent.incoming
         distances = np.sqrt(links.squared_gaps(own, heard))
-        for _ in self.turns(agent):
-            kept = links.without_farthest(distances, kept)
-        limit = agent.on_links(agent.max_over_links(np.where(kept, distances, 0)))
+        limit = agent.on_links(self.largest_credible(agent, distances, arrived))
         shares = np.minimum(1, limit / np.maximum(distances, 1e-300))
         counts = arrived & np.isfinite(distances)
         return own + links.pull(own, heard, np.where(counts, agent.link_weights * shares, 0))

@@ -16,6 +16,12 @@ class Robust(Rule):
         """One for each neighbour that may be left out."""
         return range(min(self.tolerate, int(agent.out_degree.max())))
 
+    def largest_credible(self, agent: Agent, sizes: Array, among: Array) -> Array:
+        """The (f + 1)th largest on each agent's links. Some honest neighbour's is as large."""
+        for _ in self.turns(agent):
+            among = agent.incoming.without_farthest(sizes, among)
+        return agent.max_over_links(np.where(among, sizes, 0))
+
 
 def mean_of_kept(agent: Agent, own: Array, heard: Array, arrived: Array, kept: Array) -> Array:
     """Under W, scaled to make up for those who were heard but left out."""
