@@ -213,3 +213,15 @@ def test_on_a_drift_the_prior_is_wide_for_features_of_any_scale():
     graph = {"kind": "complete", "agents": 6}
     row = final(small(data=data | {"sigma_noise": 0.1}, graph=graph, protocol="kalman"))
     assert row.error == pytest.approx(row.pooled_error, rel=1e-4)
+
+
+@both_engines
+@pytest.mark.parametrize(("period", "loss"), [(1, 0), (3, 0.5)])
+def test_first_estimates_do_not_depend_on_how_wide_the_prior_is(engine, period, loss, monkeypatch):
+    """While some directions are unseen, β's condition number is the prior's width."""
+    data = {"kind": "linear", "theta": {"shape": [1, 5]}, "drift": 0.01}
+    scenario = small(data=data, graph={"kind": "ring", "agents": 5}, link={"loss": loss})
+    scenario |= {"protocol": {"kind": "kalman", "period": period}, "record_every": 1}
+    wide = simnet.run(scenario, engine=engine).curves.error
+    monkeypatch.setattr("simnet.models.random_walk._DIFFUSE", 1e6)
+    np.testing.assert_allclose(simnet.run(scenario, engine=engine).curves.error, wide, rtol=0.01)

@@ -51,7 +51,9 @@ def inverse(matrix: Array) -> Array:
     """The pseudo-inverse of symmetric matrices (n, n, ...)."""
     identity = np.zeros(matrix.shape)
     diagonal(identity)[...] = 1
-    return least_squares(pack(identity, matrix), len(matrix), len(matrix))
+    inverted = least_squares(pack(identity, matrix), len(matrix), len(matrix))
+    # Each row has its own rounding, which one triangle would spread into the weakest directions.
+    return (inverted + inverted.swapaxes(0, 1)) / 2
 
 
 def solve_sums(packed: Array, outputs: int, features: int) -> tuple[Array, Array]:
