@@ -254,3 +254,12 @@ def test_little_does_not_count_a_fellow_liar(engine):
     faults = [{"agent": agent, "lies": {"kind": "little", "size": 0}} for agent in (3, 4)]
     protocol = Once(values=[0, 1, 2, 5, 12], rule="mean", rounds=2)
     assert first_of(protocol, engine, faults=faults)[0] == pytest.approx((3 * 4 + 2 * 1) / 5)
+
+
+@pytest.mark.parametrize("unit", [1, 100])
+def test_fit_holds_out_whatever_the_units_of_another_feature(unit):
+    data = {"kind": "linear", "theta": [1, -1, 0.5], "sigma_x": [[unit, 1, 1]] * 20}
+    for shift in (0.1, 0.2, 0.4):
+        faults = [{"agent": agent, "lies": Narrow(size=1e6, shift=shift)} for agent in (0, 10)]
+        row = final(LIARS | {"data": data, "faults": faults, "replicates": 40, "record_every": 200})
+        assert row.error < 3.5 * row.pooled_error
