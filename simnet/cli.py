@@ -47,16 +47,6 @@ def _axis(given: list[str] | None, key: str, option: str) -> Any:
     return _pairs([f"{key}={text}" for text in given or []], option, lists=True).get(key)
 
 
-def _amount(text: str, column: str | None) -> float:
-    from simnet.schema.units import BYTES, DAYS, JOULES, quantity
-
-    units = DAYS if column == "battery_days" else JOULES if "joules" in (column or "") else BYTES
-    try:
-        return float(quantity(text, units))
-    except ValueError as error:
-        raise InputError(f"got {text!r}; {error}.", place="--budget") from None
-
-
 def _pairs(given: list[str] | None, option: str, lists: bool = False) -> dict[str, Any]:
     from simnet.scenario.yaml_text import parse_yaml
     from simnet.study.opening import given_twice
@@ -157,7 +147,7 @@ def _question(
         stop=_axis(stop, "protocol.stop", "--stop"),
         vary=_pairs(vary, "--vary", lists=True),
         target=target,
-        budget=budget and _amount(budget, minimize),
+        budget=budget,
         metric=metric,
         minimize=minimize,
         cluster=cluster,

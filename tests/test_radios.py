@@ -139,7 +139,7 @@ def test_a_budget_in_battery_days_is_the_least_life():
     results = simnet.sweep(scenario, zeta=[1, 2, 3, 6, 24], **question)
     assert (results.summary.battery_days >= 80).tolist() == [False, True, True, True, True]
     assert results.best["protocol.period"] == 2  # 12 windows of 0.564 J, and 5.57 J besides.
-    assert "within a battery life of 80 days (12.5 J" in results.finding
+    assert "within a battery life of 80 days (12.5 J a day" in results.finding
     assert simnet.tune(scenario, protocols="tree", **question).best.battery_days >= 80
     for twin in (simnet.sweep, simnet.tune):
         with pytest.raises(simnet.InputError, match=r"one link\.battery"):
@@ -205,3 +205,36 @@ def test_a_tree_avoids_a_link_whose_answers_are_lost():
         graph = {"kind": "file", "path": "g.csv", "directed": True}
         tree = cell_of(small(graph=graph, protocol={"kind": "tree", "root": "a"})).network.tree
         assert tree.parent.tolist() == [-1, 0, 1]
+
+
+def test_a_battery_is_judged_over_the_time_that_the_run_really_takes():
+    """LoRa's duty cycle stretches the phase far beyond the hour of samples."""
+    scenario = small(steps=60, step_time="1 min", link={"preset": "lora"})
+    scenario["protocol"] = {"kind": "consensus", "period": 60}
+    rounds = {"protocol.rounds": [1, 3, 10]}
+    summary = simnet.sweep(scenario, vary=rounds).summary
+    assert summary.time[2] > 1.1 * 3600
+    for row in range(3):
+        days = f"{0.99 * summary.battery_days[row]} days"
+        results = simnet.sweep(scenario, vary=rounds, minimize="battery_days", budget=days)
+        assert results.best.cell == row
+
+
+@pytest.mark.parametrize("radios", [["wifi", "ble"], ["ble", "wifi"]])
+def test_silence_is_advised_on_the_radio_that_can_afford_it(radios):
+    scenario = a_day({"preset": "ble", "battery": 10_000})
+    silent = simnet.sweep(scenario, vary={"link.preset": radios}).summary.local_battery_days
+    question = {"minimize": "battery_days", "budget": 0.999 * silent.max()}
+    finding = simnet.sweep(scenario, vary={"link.preset": radios}, **question).finding
+    assert "no communication is best" in finding and finding.endswith("(ble).")
+
+
+def test_a_silent_radio_does_not_listen_for_gossip():
+    rows = [final(a_day({"preset": "ble"}) | {"protocol": kind}) for kind in ("gossip", "tree")]
+    assert rows[0].local_battery_days == rows[1].local_battery_days > 100 * rows[0].battery_days
+
+
+@pytest.mark.parametrize(("cost", "budget"), [("battery_days", "5kB"), ("messages", "5kB")])
+def test_a_budget_takes_only_the_units_of_its_cost(cost, budget):
+    with pytest.raises(simnet.InputError, match="got '5kB'; expected"):
+        simnet.sweep(a_day({"preset": "ble"}) | {"plot": {"x": cost}}, budget=budget)

@@ -24,7 +24,7 @@ _MESSAGES, _NUMBERS = 100_000, 100_000_000
 #: Rows for each parameter that let workers find their fits quickly.
 _ROWS_TO_FIT = 20
 _WORTH_COMPILING = 0.7
-_OF_THE_WHOLE_RUN = ("sleep_joules", "joules_worst", "battery_days")
+_OF_THE_WHOLE_RUN = ("sleep_joules", "joules_worst", "joules_per_day", "battery_days")
 
 
 @dataclass(frozen=True)

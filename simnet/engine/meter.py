@@ -93,6 +93,7 @@ class Meter:
         own = self.by_agent(checkpoint, length)
         columns = {name: own[name].sum(axis=0) for name in ("joules", "sleep_joules")}
         columns["joules_worst"] = (own["joules"] + own["sleep_joules"]).max(axis=0)
+        columns["joules_per_day"] = columns["joules_worst"] * DAY / length
         return columns | (
             {"battery_days": own["battery_days"].min(axis=0)} if "battery_days" in own else {}
         )

@@ -60,6 +60,7 @@ SUMMARIES = {
 #: Costs that only metered links have.
 OF_RADIOS = {
     "joules_worst": Cost("The busiest agent's energy (J)", "J at the busiest agent"),
+    "joules_per_day": Cost("The busiest agent's drain (J a day)", "J a day at the busiest agent"),
     "sleep_joules": Cost("Energy while asleep (J)", "J of sleep"),
     "collisions": Cost("Collisions", "collisions"),
     "access_failures": Cost("Frames dropped at a busy channel", "access failures"),
@@ -78,6 +79,8 @@ COSTS = {
     "downlink_bytes": Cost("Downlink bytes", "downlink bytes"),
     "payload_bytes": Cost("Payload bytes", "payload bytes"),
 }
+#: The costs that are 0 without messages, unless radios listen.
+TRAFFIC = set(COSTS) - {"time", "joules_worst", "joules_per_day", "sleep_joules"}
 
 
 def against(reference: str) -> dict[str, Metric]:
@@ -131,7 +134,7 @@ def is_taken(name: str) -> bool:
         "no_pooled_fit standard_error pareto cell step round agent replicate replicates seed "
         "steps target x y last_phase unheard no_rows unlike_agents battery_days transmit_seconds "
         "honest theory_mse theory_average_mse listen_seconds wake_seconds sleep_seconds "
-        "from_step local_joules local_joules_worst local_battery_days"
+        "from_step local_joules local_joules_worst local_joules_per_day local_battery_days"
     )
     return name in (
         *metric_columns("truth"),

@@ -84,11 +84,13 @@ def energy(
 
 
 def in_silence(table: LinkTable, seconds: float) -> dict[str, float]:
-    """What radios spend in a run with no messages. They still sleep, or listen."""
-    none = np.zeros(1)
-    own = energy(Use(none, none, none), none, none, none + seconds, table)
-    worst = (own["joules"] + own["sleep_joules"]).item()
-    columns = {"joules": own["joules"].item() * table.topology.agents, "joules_worst": worst}
-    if table.link.battery:
-        columns["battery_days"] = table.link.battery / worst * seconds / DAY if worst else np.inf
+    """What radios spend with no messages, and so no protocol. They still sleep, or listen."""
+    link = table.link
+    listens = link.listening == "always"
+    worst = seconds * (link.voltage or 0) * (link.listen_current if listens else link.sleep_current)
+    daily = worst * DAY / seconds
+    awake = worst * listens * table.topology.agents
+    columns = {"joules": awake, "joules_worst": worst, "joules_per_day": daily}
+    if link.battery:
+        columns["battery_days"] = link.battery / daily if daily else np.inf
     return {f"local_{name}": value for name, value in columns.items()}

@@ -32,7 +32,7 @@ class View:
         if self.target is not None and self.budget is not None:
             raise InputError("Give --target or --budget, not both.")
         if self.cost == "battery_days":  # Nobody wants the shortest life.
-            object.__setattr__(self, "cost", "joules_worst")
+            object.__setattr__(self, "cost", "joules_per_day")
         for name, limit in [("--target", self.target), ("--budget", self.budget)]:
             if limit is not None and not 0 <= limit < math.inf:
                 raise InputError(f"got {limit}; make it a number of at least 0.", place=name)

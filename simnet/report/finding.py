@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simnet.engine.metrics import over_the_run
+from simnet.engine.metrics import TRAFFIC, over_the_run
 from simnet.report.caveats import caveats, rivals
 from simnet.report.choose import (
     ROUNDING,
@@ -16,13 +16,12 @@ from simnet.report.choose import (
     silence,
     unfitted,
 )
-from simnet.report.labels import COSTS, amount, number, price
+from simnet.report.labels import amount, number, price
 from simnet.report.paired import beyond_noise
 from simnet.report.prediction import on_prediction
 from simnet.report.record import Record
 from simnet.schema.base import Array
 
-_TRAFFIC = set(COSTS) - {"time", "joules_worst", "sleep_joules"}
 _CLEARLY = 1.05
 _TEN_YEARS = 3652.5
 
@@ -95,7 +94,7 @@ def _silence_costs(record: Record) -> Array:
     summary, cost = record.summary, record.view.cost
     if f"local_{cost}" in summary:
         return summary[f"local_{cost}"]
-    return np.full(len(summary["cell"]), 0 if cost in _TRAFFIC else np.nan)
+    return np.full(len(summary["cell"]), 0 if cost in TRAFFIC else np.nan)
 
 
 def _silence_would(record: Record) -> str:
@@ -142,9 +141,13 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
     pooled = summary[f"pooled_{view.metric}"][known]
     if not np.allclose(pooled, pooled[0], ROUNDING, 0) or unfitted(summary, view.metric).any():
         return None
-    quiet = int(local.argmin())
+    differing = "settings" if np.allclose(local[known], local.min(), ROUNDING, 0) else "method"
+    if view.budget is not None:
+        local = np.where(_silence_costs(record) <= view.budget, local, np.inf)
+    if np.isinf(local[quiet := int(local.argmin())]):
+        return None
     alike = np.allclose(local[known], local[quiet], ROUNDING, 0)
-    how = "" if alike else f" with the method of {record.name(quiet)}"
+    how = "" if alike else f" with the {differing} of {record.name(quiet)}"
     if alike and "tried" in record.tables:
         chosen = record.label(quiet, [key for key in record.varied if key != "protocol"])
         how = f" with {chosen}" * bool(chosen)
@@ -152,7 +155,7 @@ def _silence_answers(record: Record, row: int | None) -> str | None:
         reached = f"alone, agents reach {local[quiet]:.3g}{how}"
         return f"No communication is needed for {_goal(view)}: {reached}."
     is_best = row is None or local[quiet] <= summary[view.metric][row]
-    if view.budget is not None and is_best and _silence_costs(record)[quiet] <= view.budget:
+    if view.budget is not None and is_best:
         best = f"no communication is {'the best found' if 'tried' in record.tables else 'best'}"
         return f"Within {_budget(view)}, {best}: {view.metric} {local[quiet]:.3g}{how}."
     return None
@@ -263,7 +266,7 @@ def _days(days: float) -> str:
 def _battery(record: Record, row: int) -> Iterator[str]:
     if np.isnan(days := record.value("battery_days", row)):
         return
-    share = record.value("local_joules_worst", row) / (record.value("joules_worst", row) or 1)
+    share = record.value("local_joules_per_day", row) / (record.value("joules_per_day", row) or 1)
     silent = ""
     if share > 0.5 and record.value("bytes", row):
         silent = f"; {_percent(min(share, 1))} of its drain would go on with no communication"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simnet.engine.metrics import COSTS, judges_own_rows
+from simnet.engine.metrics import COSTS, TRAFFIC, judges_own_rows
 from simnet.engine.outcome import Columns
 from simnet.io.files import readable
 from simnet.report.choose import ROUNDING, rounding_floor, silence
@@ -85,7 +85,7 @@ def _baseline(record: Record, kind: str, names: list[str]) -> list[str] | None:
             value = silence(summary, name)[row]
         elif name in METRICS and "standard_error" in summary and not judges_own_rows(name):
             value = np.nan  # A table's pooled fit is the truth.
-        elif name == "bytes" and kind == "local":
+        elif name in TRAFFIC and kind == "local" and np.isnan(value):
             value = 0
         elif len(set(summary.get(f"{kind}_{name}", ()))) > 1 and name not in METRICS:
             value = np.nan  # The cells have different radios.

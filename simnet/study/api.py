@@ -51,7 +51,7 @@ def sweep(
     stop: Iterable[Any] | None = None,
     vary: Mapping[str, Iterable[Any]] | None = None,
     target: float | None = None,
-    budget: float | None = None,
+    budget: float | str | None = None,
     metric: str | None = None,
     minimize: str | None = None,
     set: Mapping[str, Any] | None = None,

@@ -43,7 +43,7 @@ def replicate_blocks(
         "theory_mse",
         "theory_average_mse",
     }
-    never |= {"local_joules", "local_joules_worst", "local_battery_days"}
+    never |= {"local_joules", "local_joules_worst", "local_joules_per_day", "local_battery_days"}
     measured = list(summary)[list(summary).index("error") :]
     # Each piece has every column, also those that only some protocols report.
     pieces = [

@@ -8,26 +8,36 @@ from simnet.report.choose import View
 from simnet.scenario.cells import Cell
 from simnet.scenario.document import Document
 from simnet.schema.errors import InputError
-from simnet.schema.units import DAY
+from simnet.schema.units import BYTES, DAYS, JOULES, SECONDS, quantity
 
 
 def asked(
-    cells: Sequence[Cell], metric: str, cost: str, target: float | None, budget: float | None
+    cells: Sequence[Cell], metric: str, cost: str, target: float | None, budget: float | str | None
 ) -> View:
-    """A budget in battery_days is the least life, and becomes the joules that allow it."""
+    """A budget in battery_days is the least life, and becomes the drain that allows it."""
+    budget = _amount(budget, cost) if isinstance(budget, str) else budget
     view = View(metric, cost, target, budget)
     if cost != "battery_days":
         return view
-    supplies = {(c.scenario.link.battery, c.world.steps * c.scenario.step_time) for c in cells}
-    (battery, seconds), *others = supplies
+    battery, *others = {cell.scenario.link.battery for cell in cells}
     if others or not battery:
-        problem = "battery_days needs one link.battery and one length of run for all cells."
-        raise InputError(f"{problem} Set them, or use joules_worst.", place="--minimize")
+        problem = "battery_days needs one link.battery for all cells."
+        raise InputError(f"{problem} Set it, or use joules_per_day.", place="--minimize")
     if budget is None:
         return view
     if not budget:
         raise InputError("got 0; give the days that batteries must last.", place="--budget")
-    return replace(view, budget=battery * seconds / (budget * DAY), days=budget)
+    return replace(view, budget=battery / budget, days=budget)
+
+
+def _amount(text: str, cost: str) -> float:
+    by_word = {"days": DAYS, "joules": JOULES, "bytes": BYTES, "time": SECONDS}
+    units = next((by_word[word] for word in by_word if word in cost.split("_")[:2]), None)
+    try:
+        return float(quantity(text, units) if units else text)
+    except ValueError as error:
+        expected = error if units else f"expected a bare number of {cost}"
+        raise InputError(f"got {text!r}; {expected}.", place="--budget") from None
 
 
 def check_view(cells: Sequence[Cell], document: Document, view: View) -> None:

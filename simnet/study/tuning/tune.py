@@ -46,7 +46,7 @@ def tune(
     scenario: ScenarioLike,
     *,
     target: float | None = None,
-    budget: float | None = None,
+    budget: float | str | None = None,
     metric: str | None = None,
     minimize: str | None = None,
     protocols: Sequence[str] | str | None = None,
@@ -85,7 +85,7 @@ def tune(
     cell, run = base_cell(document), Options(**options)
     plot = cell.scenario.plot
     cost = minimize or (plot.x if plot.x in (*COSTS, "battery_days") else "bytes")
-    check_view([cell], document, view := View(metric or plot.y, cost, target, budget))
+    check_view([cell], document, view := View(metric or plot.y, cost))
     entrants = Entrants(document, cell, kinds_of(names, document, plugins), chosen, view.metric)
     if entrants.refusals and (names or not entrants.spaces):
         raise entrants.refusals[0]
