@@ -202,23 +202,26 @@ class FitOnce(simnet.Protocol):
 
 
 @both_engines
-def test_fit_drops_the_neighbour_that_its_formula_names(engine):
+def test_fit_is_its_formula(engine, either_way):
     data = {"kind": "linear", "theta": {"shape": [2, 3]}, "theta_spread": 1}
     data["sigma_x"] = np.outer([1, 0.5, 2, 1, 3], units := np.array([1, 10, 0.1])).tolist()
     scenario = small(graph=COMPLETE, data=data, protocol=FitOnce(), replicates=1)
     rows = samples_of(scenario).values[..., 0].transpose(2, 0, 1)
     alpha, beta = (part.swapaxes(1, 2) @ rows[..., :3] for part in (rows[..., 3:], rows[..., :3]))
-    inverse, sizes = np.linalg.inv, np.linalg.norm(beta / np.outer(units, units), axis=(1, 2))
+    inverse, norms = np.linalg.inv, np.linalg.norm(beta / np.outer(units, units), axis=(1, 2))
     for i, estimate in enumerate(estimates_of(simnet.run(scenario, engine=engine))):
-        most = max(sizes[i], np.sort(np.delete(sizes, i))[-2])
-        a, b = (each * np.minimum(1, most / sizes)[:, None, None] for each in (alpha, beta))
+        traces, shares = np.trace(inverse(beta[i]) @ beta, axis1=1, axis2=2), 1
+        for sizes in (norms, traces):
+            shares = np.minimum(shares, max(sizes[i], np.sort(np.delete(sizes, i))[-2]) / sizes)
+        a, b = (each * shares[:, None, None] for each in (alpha, beta))
         gaps = a @ inverse(b) - (a.sum(0) - a) @ inverse(b.sum(0) - b)
-        distances = np.einsum(
+        squares = np.einsum(
             "jli,jik,jlk->j", gaps, inverse(inverse(b) + inverse(b.sum(0) - b)), gaps
         )
-        distances[i] = 0
-        kept = distances < distances.max()
-        assert estimate == pytest.approx((a[kept].sum(0) @ inverse(b[kept].sum(0))).ravel())
+        squares[i] = 1e-99
+        weights = (squares < squares.max()) * np.sqrt(np.minimum(1, np.sort(squares)[-3] / squares))
+        expected = np.tensordot(weights, a, 1) @ inverse(np.tensordot(weights, b, 1))
+        assert estimate == pytest.approx(expected.ravel())
 
 
 def test_a_lie_changes_none_of_the_protocols_random_numbers():

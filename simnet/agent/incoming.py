@@ -3,6 +3,7 @@
 In a long job each is one pass over the links, with nothing repeated or held in between.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -35,7 +36,12 @@ class Incoming:
     def largest(self, per_link: Array) -> Array:
         if not per_link.shape[-2]:
             return np.zeros((*per_link.shape[:-2], 1, per_link.shape[-1]))
-        return np.maximum.reduceat(per_link, self._first, axis=-2)
+        if not compiles() or per_link.dtype != float:
+            return np.maximum.reduceat(per_link, self._first, axis=-2)
+        *leading, links, width = per_link.shape
+        tops = np.full((math.prod(leading), self._agents, width), -np.inf)
+        _raise_to_largest(self._receiver, _whole(per_link).reshape(-1, links, width), tops)
+        return tops.reshape(*leading, self._agents, width)
 
     def pull(self, own: Array, heard: Array, weights: Array) -> Array:
         """Σ_j w_j (z_j − z_own), for each number. A weight of 0 leaves out even NaN."""
@@ -53,6 +59,14 @@ class Incoming:
         squares, shape = np.zeros(heard.shape[1:]), (len(heard), self._agents, heard.shape[2])
         _add_squared_gaps(self._receiver, _whole(own, shape), _whole(heard), squares)
         return squares
+
+    def dots(self, own: Array, heard: Array) -> Array:
+        """⟨z_own, z_j⟩, on each link."""
+        if not compiles():
+            return np.asarray((heard * self.repeated(own)).sum(axis=0))
+        dots, shape = np.zeros(heard.shape[1:]), (len(heard), self._agents, heard.shape[2])
+        _add_dots(self._receiver, _whole(own, shape), _whole(heard), dots)
+        return dots
 
     def without_farthest(self, distances: Array, among: Array) -> Array:
         """`among`, less one link of each agent. NaN is farthest of all, and of equals the last."""
@@ -90,6 +104,24 @@ def _add_squared_gaps(receiver: Indices, own: In3, heard: In3, squares: Out2) ->
         for i in lanes(0, len(heard)):
             for b in lanes(0, heard.shape[2]):
                 squares[link, b] += (heard[i, link, b] - own[i, agent, b]) ** 2
+
+
+@kernel
+def _add_dots(receiver: Indices, own: In3, heard: In3, dots: Out2) -> None:
+    for link in lanes(0, len(receiver)):
+        agent = np.uint64(receiver[link])
+        for i in lanes(0, len(heard)):
+            for b in lanes(0, heard.shape[2]):
+                dots[link, b] += heard[i, link, b] * own[i, agent, b]
+
+
+@kernel
+def _raise_to_largest(receiver: Indices, values: In3, tops: Out3) -> None:
+    for i in range(len(values)):
+        for link in lanes(0, len(receiver)):
+            agent = np.uint64(receiver[link])
+            for b in lanes(0, values.shape[2]):
+                tops[i, agent, b] = np.maximum(tops[i, agent, b], values[i, link, b])
 
 
 @kernel
