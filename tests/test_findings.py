@@ -214,6 +214,9 @@ def test_seeds_are_counted_and_not_chosen_among():
         f"{errors.max():.3g}), for 2,560 bytes. {sum(errors <= 0.14)} of them have error ≤ 0.14."
     )
     assert "by luck" in simnet.sweep(small(), zeta=[5, 10], vary={"seed": [1, 2]}).finding
+    lost = simnet.sweep(small(link={"loss": 1}), vary={"seed": [1, 2]}, metric="average_error")
+    for warning in ("were dropped", "That is no better than silence", "Steps before 2"):
+        assert warning in lost.finding
 
 
 def test_a_key_that_is_idle_only_beside_the_winners_other_settings():

@@ -16,7 +16,7 @@ from simnet.report.choose import (
     silence,
     unfitted,
 )
-from simnet.report.labels import amount, number, price
+from simnet.report.labels import amount, price
 from simnet.report.paired import beyond_noise
 from simnet.report.prediction import on_prediction
 from simnet.report.record import Record
@@ -46,7 +46,11 @@ def _over_seeds(record: Record) -> str:
         text += f" {np.sum(values <= view.target):,} of them have {_goal(view)}."
     elif view.budget is not None:
         text += f" {np.sum(costs <= view.budget):,} of them stay within {_budget(view)}."
-    return text
+    name = _basis(record, 0)
+    local = silence(record.summary, name).mean()
+    if record.summary["bytes"].any() and record.summary[name].mean() >= local * (1 - ROUNDING):
+        text += f" That is no better than silence, whose {name} is {local:.3g}."
+    return " ".join([*_undelivered(record, 0), text, *_uncounted(record, 0)])
 
 
 def _pooling_hurts(record: Record, row: int) -> Iterator[str]:
@@ -86,7 +90,7 @@ def replicates_needed(record: Record) -> tuple[list[int], list[str]]:
 
 def _budget(view: View) -> str:
     joules = amount(view.budget or 0, view.cost)
-    return f"a battery life of {number(view.days)} days ({joules})" if view.days else joules
+    return f"a battery life of {amount(view.days, 'days')} ({joules})" if view.days else joules
 
 
 def _silence_costs(record: Record) -> Array:
@@ -102,7 +106,7 @@ def _silence_would(record: Record) -> str:
     view, costs = record.view, _silence_costs(record)
     if (least := np.fmin.reduce(costs)) > (view.budget or 0):
         days = record.value("local_battery_days", int(np.nanargmin(costs)))
-        life = f", and batteries last {number(days)} days" if view.days else ""
+        life = f", and batteries last {amount(days, 'days')}" if view.days else ""
         return f" Nor does silence: the radio alone then takes {amount(least, view.cost)}{life}."
     local = silence(record.summary, "error").min()
     if np.isinf(local) or np.isnan(least) or f"local_{view.metric}" in record.summary:
@@ -167,8 +171,7 @@ def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
     yield from _undelivered(record, row)
     yield f"{subject} {_result(record, row)}."
     yield from _target(record, row)
-    if over_the_run(record.view.metric) and (first := record.value("from_step", row)) > 1:
-        yield f"Steps before {first:,.0f} do not count in it; plot.from_step sets that."
+    yield from _uncounted(record, row)
     yield from _battery(record, row)
     if record.view.target is None and record.view.budget is None:
         yield from _baselines(record, row, with_silence=not verdict)
@@ -180,6 +183,11 @@ def _sentences(record: Record, row: int, subject: str) -> Iterator[str]:
     yield from caveats(record, row, beats_silence=not verdict)
     if record.view.target is not None and np.all(unfitted(record.summary, record.view.metric) == 1):
         yield "No agent can fit this model alone."
+
+
+def _uncounted(record: Record, row: int) -> Iterator[str]:
+    if over_the_run(record.view.metric) and (first := record.value("from_step", row)) > 1:
+        yield f"Steps before {first:,.0f} do not count in it; plot.from_step sets that."
 
 
 def _against_silence(record: Record, row: int) -> str | None:
@@ -260,7 +268,7 @@ def _target(record: Record, row: int) -> Iterator[str]:
 
 
 def _days(days: float) -> str:
-    return "over ten years" if days > _TEN_YEARS else f"{number(float(f'{days:.3g}'))} days"
+    return "over ten years" if days > _TEN_YEARS else amount(float(f"{days:.3g}"), "days")
 
 
 def _battery(record: Record, row: int) -> Iterator[str]:

@@ -101,6 +101,8 @@ def _shortfalls(record: Record) -> tuple[Array, str]:
     if "tried" not in record.tables or limit is None:
         return np.zeros(len(summary["cell"]), bool), ""
     goal = rf"{_entry(name.replace('_', ' '), 0)} $\le$ {_entry(limit, 4)}"
+    if view.days:
+        goal = rf"battery days $\ge$ {_entry(view.days, 4)}"
     return summary[name] > limit, rf"$^\dagger$ No setting was found with {goal}."
 
 
