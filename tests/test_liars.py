@@ -1,6 +1,7 @@
 """Lies, faulty sensors and robust rules, by hand and against literal recursions."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from support import (
@@ -205,6 +206,7 @@ class FitOnce(simnet.Protocol):
 def test_fit_is_its_formula(engine, either_way):
     data = {"kind": "linear", "theta": {"shape": [2, 3]}, "theta_spread": 1}
     data["sigma_x"] = np.outer([1, 0.5, 2, 1, 3], units := np.array([1, 10, 0.1])).tolist()
+    data["mean"] = np.outer([3, 0.5, -2, 1, 0], units).tolist()
     scenario = small(graph=COMPLETE, data=data, protocol=FitOnce(), replicates=1)
     rows = samples_of(scenario).values[..., 0].transpose(2, 0, 1)
     alpha, beta = (part.swapaxes(1, 2) @ rows[..., :3] for part in (rows[..., 3:], rows[..., :3]))
@@ -266,3 +268,13 @@ def test_fit_holds_out_whatever_the_units_of_another_feature(unit):
         faults = [{"agent": agent, "lies": Narrow(size=1e6, shift=shift)} for agent in (0, 10)]
         row = final(LIARS | {"data": data, "faults": faults, "replicates": 40, "record_every": 200})
         assert row.error < 3.5 * row.pooled_error
+
+
+def test_fit_on_a_table_does_not_depend_on_the_units():
+    table, errors = pd.read_csv(SCENARIOS / "grunfeld.csv"), []
+    for unit in (1, 1e-6):
+        data = {"kind": "table", "agent": "firm", "features": ["value", "capital"]}
+        data |= {"response": "invest", "path": table.assign(value=unit * table.value)}
+        protocol = {"kind": "consensus", "period": 20, "rounds": 5, "rule": "fit"}
+        errors.append(final({"graph": "complete", "data": data, "protocol": protocol}).error_in_se)
+    assert errors[0] == pytest.approx(errors[1])
