@@ -141,10 +141,10 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 4), (3, 2)])
 def test_a_form_through_packed_beta(shape, either_way):
-    left, right, alpha = np.random.default_rng(0).standard_normal((3, *shape, 5, 300))
+    gaps, alpha = np.random.default_rng(0).standard_normal((2, *shape, 5, 300))
     beta = np.einsum("li...,lj...->ij...", alpha, alpha)
-    forms = through_beta(left, simnet.Sums.of(alpha, beta).packed, right)
-    np.testing.assert_allclose(forms, np.einsum("li...,ij...,lj...->...", left, beta, right))
+    forms = through_beta(gaps, simnet.Sums.of(alpha, beta).packed)
+    np.testing.assert_allclose(forms, np.einsum("li...,ij...,lj...->...", gaps, beta, gaps))
 
 
 def test_a_stop_that_is_added_later_is_compiled_as_the_others_were(monkeypatch):

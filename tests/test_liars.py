@@ -278,3 +278,24 @@ def test_fit_on_a_table_does_not_depend_on_the_units():
         protocol = {"kind": "consensus", "period": 20, "rounds": 5, "rule": "fit"}
         errors.append(final({"graph": "complete", "data": data, "protocol": protocol}).error_in_se)
     assert errors[0] == pytest.approx(errors[1])
+
+
+class Singular(simnet.Lie):
+    """A β of five features that is singular to rounding, though no pivot shows it."""
+
+    kind = "singular"
+    seed: int
+
+    def tell(self, known):
+        rng = np.random.default_rng(self.seed)
+        root = np.diag([1, *rng.uniform(0.0032, 0.005, 4)]) + np.diag(rng.uniform(0.9, 1, 4), -1)
+        beta = (root @ root.T)[..., None, None] + 0 * known.truth[0]
+        return simnet.Sums.of(1e13 + 0 * beta[:1], beta).packed
+
+
+def test_a_lie_cannot_hide_in_the_rounding_of_its_beta():
+    scenario = LIARS | {"data": {"kind": "linear", "theta": [1] * 5}, "replicates": 3}
+    lies = [[{"agent": 0, "lies": Singular(seed=seed)}] for seed in range(12)]
+    scenario = {key: value for key, value in scenario.items() if key != "sweep"}
+    summary = simnet.sweep(scenario, vary={"faults": lies}, checks_plugins=False).summary
+    assert all(summary.error < 4 * summary.pooled_error)

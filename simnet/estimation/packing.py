@@ -138,27 +138,25 @@ def _add_weighted_squares(weights: In1, packed: In2, totals: Out1) -> None:
                     totals[b] += (weights[place] * packed[place, b]) ** 2
 
 
-def through_beta(left: Array, packed: Array, right: Array) -> Array:
-    """tr(L β Rᵀ) for L and R (l, n, ...), without unpacking β."""
-    shape, forms = left.shape[:2], np.zeros(left.shape[2:])
-    left, right = (np.ascontiguousarray(each).reshape(*shape, -1) for each in (left, right))
-    flat = np.ascontiguousarray(packed).reshape(len(packed), -1)
-    _add_forms(left, flat, right, forms.reshape(-1))
+def through_beta(gaps: Array, packed: Array) -> Array:
+    """tr(G β Gᵀ) for G (l, n, ...), without unpacking β."""
+    forms, flat = np.zeros(gaps.shape[2:]), np.ascontiguousarray(packed).reshape(len(packed), -1)
+    _add_forms(np.ascontiguousarray(gaps).reshape(*gaps.shape[:2], -1), flat, forms.reshape(-1))
     return forms
 
 
 @kernel
-def _add_forms(left: In3, packed: In2, right: In3, forms: Out1) -> None:
-    outputs, features, count = left.shape
+def _add_forms(gaps: In3, packed: In2, forms: Out1) -> None:
+    outputs, features, count = gaps.shape
     for first, size in tiles(count):
         for k in range(outputs):
             start = 0
             for i in range(features):
                 for b in lanes(first, first + size):
-                    forms[b] += left[k, i, b] * right[k, i, b] * packed[start, b]
+                    forms[b] += gaps[k, i, b] * gaps[k, i, b] * packed[start, b]
                 for j in lanes(i + 1, features):
                     for b in lanes(first, first + size):
-                        both = left[k, i, b] * right[k, j, b] + left[k, j, b] * right[k, i, b]
+                        both = 2 * gaps[k, i, b] * gaps[k, j, b]
                         forms[b] += summed(both * packed[beside(j, start - i), b])
                 start += features + outputs - i
 

@@ -21,9 +21,10 @@ class Fit(Robust):
        all its weight on one feature. tr(β_own⁻¹ β_j) does so for what correlation leaves weak.
     3. f times, the farthest is dropped. With r the sum of the others kept, oneself included,
 
-           d_j² = (θ_j − θ_r)(β_j⁻¹ + β_r⁻¹)⁻¹(θ_j − θ_r)ᵀ = (θ_j − θ_r) β_j (θ_j − θ_{j + r})ᵀ,
+           d_j² = (θ_j − θ_r)(β_j⁻¹ + β_r⁻¹)⁻¹(θ_j − θ_r)ᵀ = Σ_{k = j, r} ‖θ_k − θ_{j + r}‖²_{β_k},
 
-       so an agent that sees little of some direction is not blamed for its estimate there.
+       so an agent that sees little of some direction is not blamed for its estimate there. The
+       second term is the harm done, which a β_j that is singular to rounding cannot hide.
     4. A liar can stay just short of the farthest. So the weights of those kept are multiplied by
        min(1, τ/d_j), with τ their (f + 1)th largest distance.
     """
@@ -40,9 +41,9 @@ class Fit(Robust):
             total = own + agent.sum_over_links(each)
             rest = agent.on_links(total)
             rest -= each
-            from_rest = fits - least_squares(rest, *agent.model.shape)
-            from_total = fits - agent.on_links(least_squares(total, *agent.model.shape))
-            squares = through_beta(from_rest, heard, from_total)
+            common = agent.on_links(least_squares(total, *agent.model.shape))
+            its_gap, their_gap = fits - common, least_squares(rest, *agent.model.shape) - common
+            squares = np.abs(through_beta(its_gap, heard)) + through_beta(their_gap, rest)
             kept = agent.incoming.without_farthest(squares, kept)
         trust = _within(agent, self.largest_credible(agent, squares, kept), squares)
         return mean_of_kept(agent, own, heard, arrived, kept * np.sqrt(trust))
