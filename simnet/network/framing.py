@@ -1,7 +1,8 @@
 """How a message of a given size occupies the links of a route, apart from chance."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from simnet.network.topology import Topology
 from simnet.schema.base import Array
 from simnet.schema.errors import InputError
 from simnet.schema.units import LONGEST_SECONDS, NANOSECONDS, nanoseconds
+
+T = TypeVar("T")
 
 #: The default timeout lets e⁻⁷, about 0.1%, of delays run over.
 JITTERS_AWAITED = 7
@@ -61,8 +64,13 @@ class LinkTable:
         #: Whether airtime, collisions and each agent's energy are counted.
         self.metered = link.spends_energy or link.medium.windowed
         self._longest: dict[int, float] = {}
-        #: For what the medium works out once.
-        self.known: dict[Any, Any] = {}
+        self._known: dict[object, Any] = {}
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        """For what a medium works out about these links."""
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
 
     def airtime(self, size: Array | int, links: Array) -> Array:
         if self.link.spreading_factor:

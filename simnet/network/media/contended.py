@@ -78,16 +78,9 @@ class Contended(Windowed):
         )
 
     def _settings(self, framing: Framing) -> tuple[Array, Array, Array]:
-        known = framing.table.known
-        if (key := (Contended, framing)) not in known:
-            shared, acknowledged = int(framing.route.shared), int(framing.acknowledged)
-            common = Rules(framing.timeout, self.stagger(framing), shared, acknowledged)
-            known[key] = (
-                np.array(self.rules(framing, common)),
-                self.harm(framing),
-                self.spacing(framing),
-            )
-        return known[key]
+        shared, acknowledged = int(framing.route.shared), int(framing.acknowledged)
+        common = Rules(framing.timeout, self.stagger(framing), shared, acknowledged)
+        return np.array(self.rules(framing, common)), self.harm(framing), self.spacing(framing)
 
     def play(
         self, air: Air, sent: Transmissions, window: Window, talks: Array, works: Array
@@ -98,7 +91,8 @@ class Contended(Windowed):
             air.channel,
             talks.shape,
         )
-        part, (rules, harm, spacing) = arena.part, self._settings(framing)
+        settings = framing.table.once((Contended, framing), lambda: self._settings(framing))
+        part, (rules, harm, spacing) = arena.part, settings
         on = framing.route.links[part]
         risk = np.array([each[on] for each in channel.risk])
         rested = air.free[arena.agents] - window.opens

@@ -16,12 +16,14 @@ def earshot(table: LinkTable) -> Topology | None:
     topology, hears = table.topology, table.link.hears
     if isinstance(hears, str):
         return None if hears == "all" else topology
-    if "earshot" not in table.known:
+
+    def make() -> Topology:
         assert topology.places
         near = topology.places.pairs_within(hears)
         pairs = [np.column_stack([topology.sender, topology.receiver]), near, near[:, ::-1]]
-        table.known["earshot"] = Topology.of_edges(topology.names, np.vstack(pairs), directed=True)
-    return table.known["earshot"]
+        return Topology.of_edges(topology.names, np.vstack(pairs), directed=True)
+
+    return table.once("earshot", make)
 
 
 class Arena:
@@ -44,9 +46,7 @@ class Arena:
 
     @classmethod
     def all_of(cls, table: LinkTable, route: Route) -> list["Arena"]:
-        if (cls, route) not in table.known:
-            table.known[cls, route] = [cls(table, route, hop.incoming) for hop in route.hops]
-        return table.known[cls, route]
+        return table.once((cls, route), lambda: [cls(table, route, h.incoming) for h in route.hops])
 
     @cached_property
     def hearers(self) -> tuple[Array, Array]:

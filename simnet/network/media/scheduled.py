@@ -79,9 +79,7 @@ class Scheduled(Windowed):
 
 
 def colours(table: LinkTable) -> Array:
-    if "colours" not in table.known:
-        table.known["colours"] = _coloured(table)
-    return table.known["colours"]
+    return table.once("colours", lambda: _coloured(table))
 
 
 def _coloured(table: LinkTable) -> Array:
@@ -107,13 +105,15 @@ def _message_time(framing: Framing) -> int:
 
 def _turns(table: LinkTable, arena: Arena) -> tuple[Array, int]:
     """In messages: when the turn of each link's sender begins, and when the last ends."""
-    if (Scheduled, arena) not in table.known:
+
+    def make() -> tuple[Array, int]:
         colour = colours(table)[arena.agents]
         longest = np.zeros(colour.max() + 1, int)
         np.maximum.at(longest, colour, arena.sends)
         begins = longest.cumsum() - longest
-        table.known[Scheduled, arena] = begins[colour[arena.sender]], int(longest.sum())
-    return table.known[Scheduled, arena]
+        return begins[colour[arena.sender]], int(longest.sum())
+
+    return table.once((Scheduled, arena), make)
 
 
 def _length(framing: Framing, arena: Arena) -> int:
@@ -127,13 +127,15 @@ def _length(framing: Framing, arena: Arena) -> int:
 
 def _cycle(framing: Framing) -> tuple[int, int]:
     """Without windows: a turn, for a message of this size on any link, and a whole cycle."""
-    table, key = framing.table, (Scheduled, framing.size, framing.route.shared)
-    if key not in table.known:
+    table = framing.table
+
+    def make() -> tuple[int, int]:
         turn = _message_time(framing.on_all_links()) or 1
         answers = int(np.diff(table.topology.first_in).max()) * framing.acknowledged
         rest = turn * (1 + answers) / table.link.duty_cycle * (table.link.duty_cycle < 1)
-        table.known[key] = turn, max(turn * (int(colours(table).max()) + 1), math.ceil(rest))
-    return table.known[key]
+        return turn, max(turn * (int(colours(table).max()) + 1), math.ceil(rest))
+
+    return table.once((Scheduled, framing.size, framing.route.shared), make)
 
 
 def _queued_before(sender: Array, talks: Array) -> Array:
