@@ -9,9 +9,10 @@ import numpy as np
 from simnet.agent.experiment import Experiment
 from simnet.agent.protocol import Protocol, Scheduled
 from simnet.agent.world import World
+from simnet.engine.prices import listening_joules
 from simnet.engine.run import advance, start
 from simnet.estimation.packing import packed_size
-from simnet.network.framing import Framing, LinkTable
+from simnet.network.framing import Framing
 from simnet.network.network import Network
 from simnet.schema.errors import InputError
 from simnet.schema.kernels import compiling
@@ -57,12 +58,8 @@ def forecast(world: World, network: Network, protocol: Protocol) -> Forecast:
     lasts, pace = figures.pop("lasts"), figures.pop("pace")
     last = due[0] + (count - 1) * max(due[-1] - due[0], pace) + lasts
     if network.table.always_listens:
-        figures["joules"] += _listening(network.table, max(sampling, last) / NANOSECONDS)
+        figures["joules"] += listening_joules(network.table, max(sampling, last) / NANOSECONDS)
     return Forecast(count, figures, lasts / NANOSECONDS, last / NANOSECONDS, proviso)
-
-
-def _listening(table: LinkTable, seconds: float) -> float:
-    return (table.link.voltage or 0) * table.link.listen_current * table.topology.agents * seconds
 
 
 def contention_seconds(experiment: Experiment) -> float:
@@ -195,5 +192,7 @@ class _Rehearsal:
         """The traffic up to a checkpoint."""
         totals = {name: each.item() for name, each in self._ledger.by_replicate(checkpoint).items()}
         if self._table.always_listens:  # That goes by the run's length, and is added apart.
-            totals["joules"] -= _listening(self._table, self._ledger.length[checkpoint].item())
+            totals["joules"] -= listening_joules(
+                self._table, self._ledger.length[checkpoint].item()
+            )
         return {name: total for name, total in totals.items() if name not in _OF_THE_WHOLE_RUN}

@@ -83,13 +83,18 @@ def energy(
     }
 
 
+def listening_joules(table: LinkTable, seconds: float) -> float:
+    """Of all radios, if they do nothing else."""
+    return (table.link.voltage or 0) * table.link.listen_current * table.topology.agents * seconds
+
+
 def in_silence(table: LinkTable, seconds: float) -> dict[str, float]:
     """What radios spend with no messages, and so no protocol. They still sleep, or listen."""
     link = table.link
     listens = link.listening == "always"
     worst = seconds * (link.voltage or 0) * (link.listen_current if listens else link.sleep_current)
     daily = worst * DAY / seconds
-    awake = worst * listens * table.topology.agents
+    awake = listening_joules(table, seconds) * listens
     columns = {"joules": awake, "joules_worst": worst, "joules_per_day": daily}
     if link.battery:
         columns["battery_days"] = link.battery / daily if daily else np.inf
