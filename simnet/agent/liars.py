@@ -66,7 +66,7 @@ class Liars:
             starts = self._degree.cumsum() - self._degree
             return np.add.reduceat(np.where(counts, values, 0), starts, axis=-2)
 
-        honest = np.maximum(total(1.0), 1)
+        honest = np.maximum(count := total(1.0), 1)
         mean = total(heard) / honest
         variance = total((heard - mean.repeat(self._degree, axis=-2)) ** 2) / honest
-        return np.where(total(1.0) > 0, mean, own), np.sqrt(variance)
+        return np.where(count > 0, mean, own), np.sqrt(variance)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -155,6 +156,7 @@ class LinearSource(SyntheticSource):
         )
         return super().truth_in(replicates) + self.data.theta_spread * own
 
+    @cached_property
     def feature_squares(self) -> Array:
         first = range(1, 2)
         squares = self.sigma_x.at(first) ** 2 + self.mean.at(first) ** 2

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -89,6 +90,7 @@ class Source(ABC):
         """If noise is unequal: the loudest's deviation over each sample's. Agents know it."""
         return None
 
+    @cached_property
     def feature_squares(self) -> Array:
         """About the mean square of each feature."""
         return np.ones(self.theta.shape[1])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simnet.estimation.matrices import apply, product
+from simnet.estimation.matrices import apply, diagonal, product
 from simnet.estimation.solve import inverse
 from simnet.estimation.sums import Sums
 from simnet.schema.base import Array
@@ -71,7 +71,7 @@ def _gain(covariance: Array, beta: Array) -> tuple[Array, Array]:
     The two are equal but for directions that β does not see. There a wide P would magnify rounding.
     So elimination splits β into measurements h of unit noise, and each is taken in Joseph's form.
     """
-    size, floors = len(beta), _ROUNDING * np.einsum("ii...->i...", beta)
+    size, floors = len(beta), _ROUNDING * diagonal(beta)
     rest = np.concatenate([beta, np.eye(size)[..., None, None] + 0 * beta], axis=1)
     gain = np.zeros((size, size, 1, 1))
     for row in range(size):

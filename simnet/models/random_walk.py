@@ -26,7 +26,7 @@ class RandomWalk(LeastSquares, Moving):
 
     @cached_property
     def dynamics(self) -> Dynamics:
-        identity, squares = np.eye(self.features), self.source.feature_squares()
+        identity, squares = np.eye(self.features), self.source.feature_squares
         prior = _DIFFUSE / np.where(squares > 0, squares, 1) * identity
         return Dynamics(identity, self.source.wander * identity, prior)
 

@@ -3,8 +3,9 @@ import numpy as np
 from simnet.agent.agent import Agent
 from simnet.agent.masks import where
 from simnet.estimation.norms import squared_frobenius
-from simnet.estimation.packing import beta_norm, pack, positions, through_beta
+from simnet.estimation.packing import beta_norm, pack, through_beta
 from simnet.estimation.solve import inverse, least_squares, solve_sums
+from simnet.estimation.sums import Sums
 from simnet.rules.robust import Robust, mean_of_kept
 from simnet.schema.base import Array
 
@@ -50,8 +51,8 @@ class Fit(Robust):
 
     def _shares(self, agent: Agent, own: Array, heard: Array, arrived: Array) -> Array:
         """What step 2 leaves of each message."""
-        (outputs, features), units = agent.model.shape, agent.model.source.feature_squares()
-        metric = inverse(own[positions(outputs, features)[:, :features]])
+        (outputs, features), units = agent.model.shape, agent.model.source.feature_squares
+        metric = inverse(Sums(own, outputs, features).beta)
         metric *= 2 - np.eye(features)[..., None, None]  # Only one triangle is packed.
         traces = agent.incoming.dots(pack(np.zeros((outputs, *metric.shape[1:])), metric), heard)
 

@@ -75,11 +75,8 @@ class TableSource(Source):
         if steps is not None:
             self._lay_on(steps)
 
-    def feature_squares(self) -> Array:
-        return self._feature_squares
-
     @cached_property
-    def _feature_squares(self) -> Array:
+    def feature_squares(self) -> Array:
         features = self._fitted.columns[: len(self.feature_names)]
         return np.array([np.mean(np.square(column, dtype=float)) for column in features])
 
